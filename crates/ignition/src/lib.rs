@@ -1,0 +1,1 @@
+//! Ignition configs: parsing, validation and merging.

@@ -1,0 +1,1 @@
+//! What drover's controllers share.

@@ -1,0 +1,1 @@
+//! MachineSets and the life cycle of Machines.

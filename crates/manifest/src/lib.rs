@@ -1,0 +1,1 @@
+//! YAML and JSON as kubectl reads them, with source positions and diagnostics.

@@ -1,0 +1,1 @@
+//! Node configuration: rendering, rollouts and the node agent.

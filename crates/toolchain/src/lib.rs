@@ -1,0 +1,1 @@
+//! Finds or fetches the pinned programs that drover runs.
