@@ -1,1 +1,4 @@
 //! The embedded control plane and its simulated nodes.
+
+pub mod control_plane;
+pub mod state;
