@@ -79,7 +79,7 @@ impl ControlPlane {
         let mut attempts = 0;
         let port = loop {
             attempts += 1;
-            let ports = Ports::pick(preferred).map_err(Error::PickPorts)?;
+            let ports = Ports::pick(preferred).await.map_err(Error::PickPorts)?;
             match plane.serve(&pki, ports).await {
                 Ok(()) => break ports.api,
                 Err(error) if attempts < PORT_ATTEMPTS && error.is_port_taken() => {
@@ -180,5 +180,37 @@ impl ControlPlane {
             let grace = (child.tool() == Tool::Etcd).then_some(ETCD_STOP_GRACE);
             child.stop(grace).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Starts a control plane whose programs all fail with `complaint`. Returns the error and their number.
+    async fn fail_with(complaint: &str) -> (Error, usize) {
+        let root = tempfile::TempDir::new().unwrap();
+        let state = StateDir::open(root.path()).unwrap();
+        let script = format!("echo >>starts; echo '{complaint}'; exit 1");
+        let launcher = Launcher::new("/bin/sh".into(), vec!["-c".into(), script.into()]);
+        let [etcd, api_server, controller_manager, scheduler] = Default::default();
+        let programs = Programs { etcd, api_server, controller_manager, scheduler };
+        let error = ControlPlane::start(&state, programs, launcher).await.unwrap_err();
+        assert!(!state.kubeconfig().exists());
+        (error, std::fs::read(root.path().join("starts")).unwrap().len())
+    }
+
+    #[tokio::test]
+    async fn a_program_that_dies_while_starting_is_reported_at_once() {
+        let (error, starts) = fail_with("the disk is full").await;
+        assert!(error.to_string().ends_with("the disk is full"), "{error}");
+        assert_eq!(starts, 1);
+    }
+
+    #[tokio::test]
+    async fn a_lost_race_for_a_port_is_retried_a_bounded_number_of_times() {
+        let (error, starts) = fail_with("listen tcp 127.0.0.1:1: bind: address already in use").await;
+        assert!(matches!(error, Error::Exited { program: Tool::Etcd, .. }), "{error}");
+        assert_eq!(starts, PORT_ATTEMPTS as usize);
     }
 }

@@ -2,12 +2,22 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
+use std::time::Duration;
 use std::{fs, io};
+
+use tokio::time::{Instant, sleep};
 
 use crate::state;
 
 /// Holds the API server's port from one run to the next.
 const RECORD: &str = "api-port";
+
+/// A killed run's API server holds its port for a moment longer than its parent holds the lock. Whoever
+/// holds the port for longer than this is somebody else.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// About as long as the kernel takes to tear that server down.
+const RELEASE_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ports {
@@ -18,16 +28,31 @@ pub struct Ports {
 
 impl Ports {
     /// Picks ports that were free a moment ago, with `preferred` for the API server if that is free.
-    pub fn pick(preferred: Option<u16>) -> io::Result<Self> {
-        let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    pub async fn pick(preferred: Option<u16>) -> io::Result<Self> {
         // All three are bound at once, so that they differ.
-        let api = bind(preferred.unwrap_or(0)).or_else(|_| bind(0))?;
+        let api = bind_when_released(preferred.unwrap_or(0)).await.or_else(|_| bind(0))?;
         let (client, peer) = (bind(0)?, bind(0)?);
         Ok(Self {
             api: api.local_addr()?.port(),
             etcd_client: client.local_addr()?.port(),
             etcd_peer: peer.local_addr()?.port(),
         })
+    }
+}
+
+fn bind(port: u16) -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+}
+
+async fn bind_when_released(port: u16) -> io::Result<TcpListener> {
+    let deadline = Instant::now() + RELEASE_TIMEOUT;
+    loop {
+        match bind(port) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && Instant::now() < deadline => {
+                sleep(RELEASE_POLL_INTERVAL).await;
+            }
+            outcome => return outcome,
+        }
     }
 }
 
@@ -48,11 +73,19 @@ pub fn remember(state: &Path, port: u16) -> Result<(), state::Error> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_preferred_port_that_is_taken_is_replaced() {
-        let rival = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    #[tokio::test]
+    async fn a_preferred_port_is_kept_if_its_holder_lets_go_soon() {
+        let dying = bind(0).unwrap();
+        let port = dying.local_addr().unwrap().port();
+        let (ports, ()) = futures::future::join(Ports::pick(Some(port)), async { drop(dying) }).await;
+        assert_eq!(ports.unwrap().api, port);
+    }
+
+    #[tokio::test]
+    async fn a_preferred_port_that_stays_taken_is_replaced() {
+        let rival = bind(0).unwrap();
         let taken = rival.local_addr().unwrap().port();
-        let Ports { api, etcd_client, etcd_peer } = Ports::pick(Some(taken)).unwrap();
+        let Ports { api, etcd_client, etcd_peer } = Ports::pick(Some(taken)).await.unwrap();
         assert_eq!(std::collections::HashSet::from([taken, api, etcd_client, etcd_peer]).len(), 4);
     }
 
