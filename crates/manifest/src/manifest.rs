@@ -1,0 +1,157 @@
+//! One Kubernetes object from a file.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::source::Source;
+use crate::spans::{Located, Spans};
+use crate::{Diagnostic, Diagnostics, FieldPath, Finding, json, printable, yaml};
+
+/// An object that has an `apiVersion` and a `kind`, and knows where it was written.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    value: Value,
+    spans: Spans,
+    source: Arc<Source>,
+}
+
+/// The objects in one file's contents, with Lists flattened. `name` is what diagnostics call the file.
+pub fn read_bytes(name: &str, bytes: &[u8], diagnostics: &mut Diagnostics) -> Vec<Manifest> {
+    let mut manifests = Vec::new();
+    match Source::decode(name, bytes) {
+        Ok(source) => {
+            for document in documents(&source, diagnostics) {
+                collect(&source, document, &mut manifests, diagnostics);
+            }
+        }
+        Err(fault) => diagnostics.push(fault),
+    }
+    manifests
+}
+
+/// Like kubectl, goes by the first character, and tries YAML where JSON fails.
+fn documents(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Located> {
+    if !source.text.trim_start().starts_with('{') {
+        return yaml::parse(source, diagnostics);
+    }
+    json::parse(source).unwrap_or_else(|json_fault| {
+        let mut yaml_faults = Diagnostics::default();
+        let documents = yaml::parse(source, &mut yaml_faults);
+        if yaml_faults.error_count() > 0 && source.name.ends_with(".json") {
+            diagnostics.push(json_fault);
+        } else {
+            diagnostics.extend(yaml_faults.iter().cloned());
+        }
+        documents
+    })
+}
+
+fn collect(
+    source: &Arc<Source>,
+    document: Located,
+    manifests: &mut Vec<Manifest>,
+    diagnostics: &mut Diagnostics,
+) {
+    let mut manifest = Manifest { value: document.value, spans: document.spans, source: source.clone() };
+    if manifest.value.is_null() {
+        return;
+    }
+    if let Some(fault) = manifest.shape_fault() {
+        return diagnostics.push(manifest.locate(fault));
+    }
+    if !manifest.is_list() {
+        return manifests.push(manifest);
+    }
+    let places = manifest.spans.entry("items").map(|items| items.children.clone()).unwrap_or_default();
+    let items = manifest.value["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
+    let item_kind = manifest.kind().strip_suffix("List").filter(|kind| !kind.is_empty());
+    for (mut value, spans) in items.into_iter().zip(places) {
+        // The API server leaves these out of the items of a typed list.
+        if let (Some(fields), Some(kind)) = (value.as_object_mut(), item_kind) {
+            fields.entry("apiVersion").or_insert_with(|| manifest.api_version().into());
+            fields.entry("kind").or_insert_with(|| kind.into());
+        }
+        collect(source, Located { value, spans }, manifests, diagnostics);
+    }
+}
+
+impl Manifest {
+    /// The whole object.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// Its `apiVersion`.
+    pub fn api_version(&self) -> &str {
+        self.value["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    /// The group of its `apiVersion`, which is empty for the core group.
+    pub fn group(&self) -> &str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Its `kind`.
+    pub fn kind(&self) -> &str {
+        self.value["kind"].as_str().unwrap_or_default()
+    }
+
+    /// Its `metadata.name`.
+    pub fn name(&self) -> Option<&str> {
+        self.metadata("name")
+    }
+
+    /// Its `metadata.namespace`.
+    pub fn namespace(&self) -> Option<&str> {
+        self.metadata("namespace")
+    }
+
+    /// `file:line:column` of its name.
+    pub fn location(&self) -> String {
+        let name = Finding::error(FieldPath::of(&["metadata", "name"]), "");
+        self.locate(name).location().unwrap_or_default()
+    }
+
+    /// Places a finding about this object in its file.
+    pub fn diagnose(&self, finding: Finding) -> Diagnostic {
+        let subject =
+            self.name().map_or_else(|| self.kind().to_owned(), |name| format!("{} {name}", self.kind()));
+        let mut diagnostic = self.locate(finding);
+        diagnostic.message = format!("{}: {}", printable(&subject), diagnostic.message);
+        diagnostic
+    }
+
+    fn locate(&self, finding: Finding) -> Diagnostic {
+        let range = self.spans.find(&finding.field, finding.about_key);
+        let mut diagnostic = Diagnostic::new(finding.severity, finding.message).at(&self.source, range);
+        diagnostic.help = finding.help;
+        diagnostic
+    }
+
+    fn metadata(&self, field: &str) -> Option<&str> {
+        self.value["metadata"][field].as_str().filter(|text| !text.is_empty())
+    }
+
+    fn is_list(&self) -> bool {
+        self.kind() == "List" || (self.kind().ends_with("List") && self.value["items"].is_array())
+    }
+
+    fn shape_fault(&self) -> Option<Finding> {
+        let help = "every document needs `apiVersion` and `kind`; keep other files out of this path";
+        if !self.value.is_object() {
+            return Some(Finding::error(FieldPath::default(), "this is not a Kubernetes object").help(help));
+        }
+        let missing = [("apiVersion", self.api_version()), ("kind", self.kind())]
+            .into_iter()
+            .find(|(_, text)| text.is_empty());
+        if let Some((field, _)) = missing {
+            return Some(
+                Finding::error(FieldPath::of(&[field]), format!("this object has no `{field}`")).help(help),
+            );
+        }
+        let items = &self.value["items"];
+        (self.is_list() && !items.is_array() && !items.is_null())
+            .then(|| Finding::error(FieldPath::of(&["items"]), "`items` must be a list"))
+    }
+}
