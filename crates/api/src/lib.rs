@@ -1,1 +1,26 @@
-//! Resource types and the CRDs generated from them.
+//! Resource types and the CRDs generated from them. There is no behaviour here.
+//!
+//! Groups, kinds, fields and printer columns are OpenShift's. A field that drover does not act on is
+//! declared all the same, so that the API server stores it.
+
+mod condition;
+pub mod machine;
+pub mod machine_config;
+mod schemas;
+
+pub use condition::Condition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+/// The CRDs of node configuration.
+pub fn node_crds() -> Vec<CustomResourceDefinition> {
+    vec![
+        schemas::with_optional_spec(machine_config::MachineConfig::crd()),
+        machine_config::MachineConfigPool::crd(),
+    ]
+}
+
+/// The CRDs of machines.
+pub fn machine_crds() -> Vec<CustomResourceDefinition> {
+    [machine::Machine::crd(), machine::MachineSet::crd()].map(schemas::with_optional_spec).into()
+}

@@ -1,1 +1,19 @@
-//! What drover's controllers share.
+//! What drover's controllers share: caches, work queues, conditions, events, drains and apply.
+
+pub mod apply;
+mod cache;
+mod cluster;
+pub mod conditions;
+pub mod crds;
+pub mod drain;
+mod error;
+mod health;
+pub mod node;
+mod queue;
+pub mod selector;
+
+pub use cache::{Cache, Key};
+pub use cluster::{Cluster, Kind};
+pub use error::{Error, Step, chain};
+pub use health::Health;
+pub use queue::{Next, Queue};

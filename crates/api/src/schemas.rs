@@ -1,0 +1,25 @@
+//! Schemas that cannot be derived.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+/// An object that is stored as given.
+pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// Upstream accepts these kinds without a `spec`, and the derived schema would not.
+pub(crate) fn with_optional_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    for root in crd
+        .spec
+        .versions
+        .iter_mut()
+        .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+    {
+        root.required = None;
+        if let Some(spec) = root.properties.as_mut().and_then(|fields| fields.get_mut("spec")) {
+            spec.default = Some(JSON(serde_json::json!({})));
+        }
+    }
+    crd
+}

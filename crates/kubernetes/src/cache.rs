@@ -1,0 +1,247 @@
+//! A watched copy of every object of one kind.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use futures::StreamExt;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Resource, ResourceExt};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{Notify, watch};
+
+use crate::Kind;
+
+/// An object's namespace, empty if it has none, and name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl Key {
+    /// The key of this object.
+    pub fn of(object: &impl Resource) -> Self {
+        Self { namespace: object.namespace().unwrap_or_default(), name: object.name_any() }
+    }
+
+    /// The key of an object that has no namespace.
+    pub fn named(name: &str) -> Self {
+        Self { namespace: String::new(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.namespace.is_empty() {
+            f.write_str(&self.name)
+        } else {
+            write!(f, "{}/{}", self.namespace, self.name)
+        }
+    }
+}
+
+type Listener<K> = Box<dyn Fn(&K) + Send + Sync>;
+
+/// Every object of one kind, kept current by a watch.
+///
+/// It may lag behind other writers, but never behind this process's own updates: see [`Cache::record`].
+pub struct Cache<K> {
+    objects: RwLock<BTreeMap<Key, Entry<K>>>,
+    listeners: RwLock<Vec<Listener<K>>>,
+    waiters: Mutex<HashMap<Key, Vec<Weak<Notify>>>>,
+    listed: watch::Sender<bool>,
+}
+
+struct Entry<K> {
+    object: Arc<K>,
+    /// The object came from our own write, which the watch has not delivered yet.
+    ahead_of_watch: bool,
+}
+
+impl<K: Kind> Cache<K> {
+    fn new() -> Self {
+        Self {
+            objects: RwLock::default(),
+            listeners: RwLock::default(),
+            waiters: Mutex::default(),
+            listed: watch::Sender::new(false),
+        }
+    }
+
+    pub(crate) fn start(api: Api<K>) -> Arc<Self> {
+        let cache = Arc::new(Self::new());
+        let weak = Arc::downgrade(&cache);
+        tokio::spawn(async move {
+            let mut events = watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
+            let mut listing = BTreeMap::new();
+            while let Some((event, cache)) = events.next().await.zip(weak.upgrade()) {
+                match event {
+                    Ok(event) => cache.take(event, &mut listing),
+                    // The server ends a watch that has fallen behind, and the watcher lists again.
+                    Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
+                    Err(error) => tracing::warn!("cannot watch {}: {}", K::plural(&()), crate::chain(&error)),
+                }
+            }
+        });
+        cache
+    }
+
+    /// Waits for the first complete list. Until then, absence means nothing.
+    pub async fn listed(&self) {
+        // The sender lives in `self`, so the wait cannot fail.
+        drop(self.listed.subscribe().wait_for(|listed| *listed).await);
+    }
+
+    /// One object.
+    pub fn get(&self, key: &Key) -> Option<Arc<K>> {
+        self.objects.read().get(key).map(|entry| entry.object.clone())
+    }
+
+    /// All of them, by namespace and name.
+    pub fn list(&self) -> Vec<Arc<K>> {
+        self.objects.read().values().map(|entry| entry.object.clone()).collect()
+    }
+
+    /// Calls `listener` with each object now, and then with the old and the new form of each that changes.
+    pub fn on_change(&self, listener: impl Fn(&K) + Send + Sync + 'static) {
+        let mut listeners = self.listeners.write();
+        self.list().iter().for_each(|object| listener(object));
+        listeners.push(Box::new(listener));
+    }
+
+    /// A signal for changes to one object, which lasts as long as it is held.
+    pub fn changes_to(&self, key: Key) -> Arc<Notify> {
+        let signal = Arc::new(Notify::new());
+        let mut waiters = self.waiters.lock();
+        waiters.retain(|_, signals| signals.iter().any(|signal| signal.strong_count() > 0));
+        waiters.entry(key).or_default().push(Arc::downgrade(&signal));
+        signal
+    }
+
+    /// Takes the server's answer to our own update, so that the next decision sees it.
+    ///
+    /// An object that the cache does not hold is ignored: the watch may have removed it already.
+    pub fn record(&self, written: K) {
+        let new = trimmed(written);
+        let old = match self.objects.write().get_mut(&Key::of(&*new)) {
+            Some(entry) if entry.object.uid() == new.uid() && is_newer(&*new, &entry.object) => {
+                std::mem::replace(entry, Entry { object: new.clone(), ahead_of_watch: true }).object
+            }
+            _ => return,
+        };
+        self.announce(&[old, new]);
+    }
+
+    fn take(&self, event: Event<K>, listing: &mut BTreeMap<Key, Arc<K>>) {
+        match event {
+            Event::Apply(object) => self.store(trimmed(object)),
+            Event::Delete(object) => self.remove(&Key::of(&object)),
+            Event::Init => {
+                listing.clear();
+                // The coming list includes every write made so far.
+                self.objects.write().values_mut().for_each(|entry| entry.ahead_of_watch = false);
+            }
+            Event::InitApply(object) => drop(listing.insert(Key::of(&object), trimmed(object))),
+            Event::InitDone => {
+                let gone: Vec<_> =
+                    self.objects.read().keys().filter(|key| !listing.contains_key(key)).cloned().collect();
+                std::mem::take(listing).into_values().for_each(|object| self.store(object));
+                gone.iter().for_each(|key| self.remove(key));
+                self.listed.send_replace(true);
+            }
+        }
+    }
+
+    fn store(&self, new: Arc<K>) {
+        let key = Key::of(&*new);
+        let mut objects = self.objects.write();
+        if objects.get(&key).is_some_and(|entry| entry.ahead_of_watch && is_newer(&*entry.object, &new)) {
+            return;
+        }
+        let old = objects.insert(key, Entry { object: new.clone(), ahead_of_watch: false });
+        drop(objects);
+        match old {
+            Some(old) if old.object.meta().resource_version == new.meta().resource_version => {}
+            Some(old) => self.announce(&[old.object, new]),
+            None => self.announce(&[new]),
+        }
+    }
+
+    fn remove(&self, key: &Key) {
+        let old = self.objects.write().remove(key);
+        self.announce(old.map(|entry| entry.object).as_slice());
+    }
+
+    fn announce(&self, forms: &[Arc<K>]) {
+        let Some(any) = forms.first() else { return };
+        for listener in self.listeners.read().iter() {
+            forms.iter().for_each(|form| listener(form));
+        }
+        let waiters = self.waiters.lock();
+        let signals = waiters.get(&Key::of(&**any)).into_iter().flatten();
+        signals.filter_map(Weak::upgrade).for_each(|signal| signal.notify_one());
+    }
+}
+
+fn trimmed<K: Kind>(mut object: K) -> Arc<K> {
+    object.meta_mut().managed_fields = None;
+    Arc::new(object)
+}
+
+/// Versions of one kind are increasing numbers on every conformant API server.
+fn is_newer<K: Kind>(this: &K, that: &K) -> bool {
+    let version = |object: &K| object.meta().resource_version.as_ref()?.parse::<u128>().ok();
+    version(this) > version(that)
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Node;
+
+    use super::*;
+
+    fn node(name: &str, version: u32) -> Node {
+        let metadata = serde_json::json!({"name": name, "uid": name, "resourceVersion": version.to_string()});
+        serde_json::from_value(serde_json::json!({"metadata": metadata})).unwrap()
+    }
+
+    fn after(cache: &Cache<Node>, events: impl IntoIterator<Item = Event<Node>>) -> Vec<String> {
+        let mut listing = BTreeMap::new();
+        events.into_iter().for_each(|event| cache.take(event, &mut listing));
+        cache
+            .list()
+            .iter()
+            .map(|node| format!("{}@{}", node.name_any(), node.resource_version().unwrap()))
+            .collect()
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_our_own_write() {
+        let cache = Cache::new();
+        after(&cache, [Event::Apply(node("a", 8))]);
+        cache.record(node("a", 10));
+        assert_eq!(after(&cache, [Event::Apply(node("a", 9))]), ["a@10"]);
+        assert_eq!(after(&cache, [Event::Apply(node("a", 11))]), ["a@11"]);
+    }
+
+    #[test]
+    fn a_late_answer_does_not_bring_back_a_deleted_object() {
+        let cache = Cache::new();
+        after(&cache, [Event::Apply(node("a", 1)), Event::Delete(node("a", 3))]);
+        cache.record(node("a", 2));
+        assert_eq!(after(&cache, []), [""; 0]);
+    }
+
+    #[test]
+    fn only_a_finished_list_removes_objects_and_it_may_go_back_in_time() {
+        let cache = Cache::new();
+        after(&cache, [Event::Apply(node("a", 5)), Event::Apply(node("b", 6))]);
+        cache.record(node("a", 7));
+        assert_eq!(after(&cache, [Event::Init, Event::InitApply(node("a", 2))]), ["a@7", "b@6"]);
+        assert_eq!(after(&cache, [Event::Init, Event::InitApply(node("a", 2)), Event::InitDone]), ["a@2"]);
+    }
+}

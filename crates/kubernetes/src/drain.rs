@@ -1,0 +1,140 @@
+//! Cordons a node and moves its pods off it, through the Eviction API.
+
+use std::fmt;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::{DeleteParams, EvictParams, ListParams, Preconditions};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+use crate::{Cluster, Error, Key, Step, node};
+
+/// Says that drover cordoned a node, and why. A cordon without it is an administrator's, and stays.
+pub const CORDON_ANNOTATION: &str = "drover.dev/cordoned-for";
+
+const EVICTIONS_AT_ONCE: usize = 8;
+
+/// Pods that a status names. The rest are counted.
+const PODS_NAMED: usize = 5;
+
+/// Why a node is drained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// It is about to be reconfigured, and will come back.
+    ConfigUpdate,
+    /// It is going for good.
+    MachineDeletion,
+}
+
+impl Purpose {
+    fn mark(self) -> &'static str {
+        match self {
+            Self::ConfigUpdate => "config-update",
+            Self::MachineDeletion => "machine-deletion",
+        }
+    }
+
+    /// Whether the node is cordoned for this purpose.
+    pub fn holds(self, node: &Node) -> bool {
+        node.annotations().get(CORDON_ANNOTATION).is_some_and(|mark| mark == self.mark())
+    }
+}
+
+/// The pods that are still on a node, each with the API server's reason if it refused the eviction.
+#[derive(Debug, Default)]
+pub struct Remaining(Vec<(Key, Option<String>)>);
+
+impl Remaining {
+    /// Whether the drain is complete.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether an eviction was refused, so that the drain may need a person.
+    pub fn is_blocked(&self) -> bool {
+        self.0.iter().any(|(_, refusal)| refusal.is_some())
+    }
+
+    /// How soon another look is worth its requests.
+    pub fn retry_after(&self) -> Duration {
+        Duration::from_millis(if self.is_blocked() { 2000 } else { 500 })
+    }
+}
+
+impl fmt::Display for Remaining {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |(pod, refusal): &(Key, Option<String>)| match refusal {
+            Some(refusal) => format!("pod {pod} cannot be evicted: {refusal}"),
+            None => format!("pod {pod} is stopping"),
+        };
+        f.write_str(&self.0.iter().take(PODS_NAMED).map(describe).collect::<Vec<_>>().join("; "))?;
+        match self.0.len().saturating_sub(PODS_NAMED) {
+            0 => Ok(()),
+            more => write!(f, "; and {more} more"),
+        }
+    }
+}
+
+/// Cordons the node and asks for each pod's eviction, once. Call it again until nothing remains.
+///
+/// It also gives the node as it is once cordoned.
+pub async fn drain(cluster: &Cluster, node: &Node, purpose: Purpose) -> Result<(Node, Remaining), Error> {
+    let mut node = node.clone();
+    // A deletion takes over an update's cordon, so that the update's end does not lift it.
+    if !node::is_cordoned(&node) || (purpose == Purpose::MachineDeletion && !purpose.holds(&node)) {
+        let patch = json!({"metadata": {"annotations": {CORDON_ANNOTATION: purpose.mark()}}, "spec": {"unschedulable": true}});
+        node = cluster.update(&node, patch).await?;
+        cluster.announce(&node, "Cordon", "cordoned, and draining");
+    }
+    let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.name_any()));
+    let pods = cluster
+        .all::<Pod>()
+        .list(&on_node)
+        .await
+        .step(|| format!("list the pods of node/{}", node.name_any()))?;
+    // A dead kubelet never confirms that a pod has stopped. Deleting its instance settles that.
+    let abandon = purpose == Purpose::MachineDeletion && node::is_unreachable(&node);
+    let moves = pods.items.into_iter().filter(must_move).map(|pod| async move {
+        let refusal = if pod.metadata.deletion_timestamp.is_some() {
+            None
+        } else {
+            evict(cluster, &pod, abandon).await?
+        };
+        Ok((refusal.is_some() || !abandon).then(|| (Key::of(&pod), refusal)))
+    });
+    let remaining: Vec<_> = stream::iter(moves).buffered(EVICTIONS_AT_ONCE).try_collect().await?;
+    let mut remaining: Vec<_> = remaining.into_iter().flatten().collect();
+    remaining.sort_by_key(|(_, refusal)| refusal.is_none());
+    Ok((node, Remaining(remaining)))
+}
+
+/// A DaemonSet's pod would come straight back, and a static pod is the kubelet's own.
+fn must_move(pod: &Pod) -> bool {
+    let is_daemon = pod
+        .owner_references()
+        .iter()
+        .any(|owner| owner.controller == Some(true) && owner.kind == "DaemonSet");
+    !is_daemon && !pod.annotations().contains_key("kubernetes.io/config.mirror")
+}
+
+/// Gives the API server's reason if it refuses.
+async fn evict(cluster: &Cluster, pod: &Pod, hurry: bool) -> Result<Option<String>, Error> {
+    let key = Key::of(pod);
+    let options = DeleteParams {
+        grace_period_seconds: hurry.then_some(1),
+        preconditions: Some(Preconditions { uid: pod.uid(), resource_version: None }),
+        ..DeleteParams::default()
+    };
+    let params = EvictParams { delete_options: Some(options), ..EvictParams::default() };
+    let pods = Api::<Pod>::namespaced(cluster.client(), &key.namespace);
+    match pods.evict(&key.name, &params).await.step(|| format!("evict pod {key}")) {
+        Err(error) if !error.is_stale() => {
+            let Some(status) = error.status() else { return Err(error) };
+            let cause = status.details.as_ref().and_then(|details| details.causes.first());
+            Ok(Some(cause.map_or(&status.message, |cause| &cause.message).clone()))
+        }
+        _ => Ok(None),
+    }
+}
