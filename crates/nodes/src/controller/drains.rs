@@ -1,0 +1,59 @@
+//! Drains and uncordons nodes when their agents ask, so that an agent needs no rights over pods.
+
+use drover_kubernetes::drain::{self, CORDON_ANNOTATION, Purpose};
+use drover_kubernetes::{Cluster, Error, Key, Next, Queue};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::node_state::annotation::{DESIRED_DRAIN, DRAIN_STATUS, LAST_APPLIED_DRAIN};
+use crate::node_state::{Drain, NodeState};
+
+const NODES_AT_ONCE: usize = 16;
+
+pub(super) async fn run(cluster: &Cluster) {
+    let (nodes, queue) = (cluster.cache::<Node>(), Queue::default());
+    let asking = queue.clone();
+    nodes.on_change(move |node| {
+        if node.annotations().contains_key(DESIRED_DRAIN) {
+            asking.add(Key::of(node));
+        }
+    });
+    queue.run(NODES_AT_ONCE, |key| pass(cluster, key)).await;
+}
+
+async fn pass(cluster: &Cluster, key: Key) -> Result<Next, Error> {
+    let Some(node) = cluster.cache::<Node>().get(&key) else { return Ok(Next::OnChange) };
+    let state = NodeState::of(&node);
+    let annotate = |annotations: Value| json!({"metadata": {"annotations": annotations}});
+    let confirmation =
+        annotate(json!({LAST_APPLIED_DRAIN: node.annotations().get(DESIRED_DRAIN), DRAIN_STATUS: null}));
+    match state.drain {
+        Drain::Idle | Drain::Done => {}
+        // Cordoning first would make the old confirmation look true while pods are still there.
+        Drain::Undone => drop(cluster.update(&*node, annotate(json!({LAST_APPLIED_DRAIN: null}))).await?),
+        Drain::Requested => {
+            let (node, remaining) = drain::drain(cluster, &node, Purpose::ConfigUpdate).await?;
+            if remaining.is_empty() {
+                cluster.update(&node, confirmation).await?;
+                cluster.announce(&node, "Drain", "drained");
+                return Ok(Next::OnChange);
+            }
+            let blocker = remaining.is_blocked().then(|| remaining.to_string());
+            if blocker != state.drain_blocker {
+                cluster.update(&node, annotate(json!({DRAIN_STATUS: blocker}))).await?;
+                blocker.iter().for_each(|blocker| cluster.warn(&node, "DrainBlocked", blocker));
+            }
+            return Ok(Next::After(remaining.retry_after()));
+        }
+        Drain::Releasing if Purpose::ConfigUpdate.holds(&node) => {
+            let mut patch = confirmation;
+            patch["metadata"]["annotations"][CORDON_ANNOTATION] = Value::Null;
+            patch["spec"] = json!({"unschedulable": null});
+            cluster.update(&*node, patch).await?;
+            cluster.announce(&*node, "Uncordon", "uncordoned");
+        }
+        Drain::Releasing => drop(cluster.update(&*node, confirmation).await?),
+    }
+    Ok(Next::OnChange)
+}

@@ -1,0 +1,111 @@
+//! One pass over a pool: publish its config, start its next nodes, and write its status.
+
+use std::sync::Arc;
+
+use drover_api::machine_config::{MachineConfig, MachineConfigPool};
+use drover_kubernetes::{Cluster, Error, Key, Next, Queue};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::publish::{Published, Publisher};
+use crate::node_state::{NodeState, annotation};
+use crate::pool_status::{self, Observed};
+use crate::pools::{self, Membership, Memberships};
+use crate::render;
+use crate::rollout::{self, Decision, Goal};
+
+const POOLS_AT_ONCE: usize = 4;
+
+pub(super) async fn run(cluster: &Cluster) {
+    let (pools, configs) = (cluster.cache::<MachineConfigPool>(), cluster.cache::<MachineConfig>());
+    let nodes = cluster.cache::<Node>();
+    tokio::join!(pools.listed(), configs.listed(), nodes.listed());
+
+    // Any change can move a node or a config from one pool to another, and pools are few.
+    let queue = Queue::default();
+    let wake_all = {
+        let (queue, pools) = (queue.clone(), Arc::downgrade(&pools));
+        move || {
+            pools.upgrade().iter().flat_map(|pools| pools.list()).for_each(|pool| queue.add(Key::of(&*pool)))
+        }
+    };
+    let (on_config, on_node, own) = (wake_all.clone(), wake_all.clone(), queue.clone());
+    configs.on_change(move |_| on_config());
+    nodes.on_change(move |_| on_node());
+    pools.on_change(move |pool| {
+        own.add(Key::of(pool));
+        wake_all();
+    });
+    let publisher = Publisher::default();
+    queue.run(POOLS_AT_ONCE, |key| pass(cluster, &publisher, key)).await;
+}
+
+async fn pass(cluster: &Cluster, publisher: &Publisher, key: Key) -> Result<Next, Error> {
+    let pools = cluster.cache::<MachineConfigPool>();
+    let Some(pool) = pools.get(&key).filter(|pool| pool.metadata.deletion_timestamp.is_none()) else {
+        publisher.forget(&key.name);
+        return Ok(Next::OnChange);
+    };
+    let Published { mut pool, report, settles_in } = publisher.publish(cluster, &pool).await?;
+
+    let memberships = Memberships::new(pools.list().iter().map(Arc::as_ref));
+    let (mut members, mut contested) = (Vec::new(), Vec::new());
+    for node in cluster.cache::<Node>().list() {
+        match memberships.of(node.labels()) {
+            Membership::Pool(name) if name == key.name => members.push(node),
+            Membership::Contested(names) if names.contains(&key.name) => {
+                contested.push((node.name_any(), names))
+            }
+            _ => {}
+        }
+    }
+    let nodes: Vec<_> = members.iter().map(|node| NodeState::of(node)).collect();
+    let mut decision = Decision::default();
+    if let (Some(config), Ok(max_unavailable)) =
+        (pools::target(&pool), pools::max_unavailable(&pool, nodes.len()))
+    {
+        // A node that started on the old target now would have to reboot again.
+        let paused = pool.spec.paused == Some(true) || report.is_settling;
+        decision = rollout::decide(Goal { config, max_unavailable, paused }, &nodes);
+        for chosen in &decision.start {
+            let Some(node) = members.iter().find(|node| node.name_any() == chosen.name) else { continue };
+            cluster
+                .update(&**node, json!({"metadata": {"annotations": {annotation::DESIRED_CONFIG: config}}}))
+                .await?;
+            cluster.announce(&**node, "SetDesiredConfig", &format!("moving to {config}"));
+        }
+    }
+
+    let observed = Observed { render: &report, nodes: &nodes, waits: &decision.waits, contested: &contested };
+    let status = Some(pool_status::status(&pool, &observed, Timestamp::now()));
+    if status != pool.status {
+        let before = std::mem::replace(&mut pool.status, status);
+        let pool = cluster.update_status(&pool).await?;
+        let before = MachineConfigPool { status: before, ..pool.clone() };
+        if pool_status::cannot_render(&pool) && !pool_status::cannot_render(&before) {
+            cluster.warn(&pool, "RenderDegraded", &report.errors.join("; "));
+        }
+        if let Some(config) = pools::reached(&pool).filter(|config| pools::reached(&before) != Some(config))
+            && !nodes.is_empty()
+        {
+            cluster.announce(&pool, "Updated", &format!("every node runs {config}"));
+        }
+    }
+    Ok(settles_in.map_or(Next::OnChange, Next::After))
+}
+
+/// Whether a pool's target and status reflect these configs, which its status alone cannot show.
+pub fn is_caught_up<'a>(
+    pool: &MachineConfigPool,
+    configs: impl IntoIterator<Item = &'a MachineConfig>,
+) -> bool {
+    let is_valid = !crate::validate::pool(pool).iter().any(|finding| finding.is_error());
+    match render::render(&pool.name_any(), &render::sources(pool, configs)).config.filter(|_| is_valid) {
+        Some(rendered) => {
+            pools::target(pool) == rendered.metadata.name.as_deref() && !pool_status::cannot_render(pool)
+        }
+        None => pool_status::cannot_render(pool),
+    }
+}

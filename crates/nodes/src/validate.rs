@@ -1,0 +1,94 @@
+//! What makes a MachineConfig or a pool unusable, beyond its schema.
+
+use drover_api::machine_config::{MachineConfig, MachineConfigPool, MachineConfigSpec, ROLE_LABEL};
+use drover_ignition::Config;
+use drover_kubernetes::selector::Selector;
+use drover_manifest::{FieldPath, Finding, printable};
+use kube::ResourceExt;
+use serde_json::Value;
+
+use crate::{pools, render};
+
+pub(crate) const DEFAULT_KERNEL: &str = "default";
+
+const KERNEL_TYPES: [&str; 3] = [DEFAULT_KERNEL, "realtime", "64k-pages"];
+
+const EXTENSIONS: [&str; 7] =
+    ["ipsec", "kerberos", "kernel-devel", "sandboxed-containers", "sysstat", "two-node-ha", "usbguard"];
+
+/// Every fault in one MachineConfig.
+pub fn config(config: &MachineConfig) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    parse(&config.spec, &mut findings);
+    if config.labels().is_empty() && !render::is_rendered(config) {
+        let field = FieldPath::of(&["metadata", "name"]);
+        let help = format!("add the label `{ROLE_LABEL}: worker`, or another pool's name");
+        findings.push(Finding::warning(field, "it has no labels, so no pool picks it").help(help));
+    }
+    findings
+}
+
+/// A spec's Ignition config, unless anything in the spec adds an error to `findings`.
+pub(crate) fn parse(spec: &MachineConfigSpec, findings: &mut Vec<Finding>) -> Option<Config> {
+    let at = FieldPath::of(&["spec"]);
+    let mut faults = Vec::new();
+    if let Some(kernel) = spec.kernel_type.as_deref().filter(|kernel| !kernel.is_empty())
+        && !KERNEL_TYPES.contains(&kernel)
+    {
+        faults.push(Finding::not_one_of(at.key("kernelType"), "kernelType", kernel, &KERNEL_TYPES));
+    }
+    for (index, name) in spec.extensions.iter().flatten().enumerate() {
+        if !EXTENSIONS.contains(&name.as_str()) {
+            faults.push(Finding::not_one_of(
+                at.key("extensions").index(index),
+                "extension",
+                name,
+                &EXTENSIONS,
+            ));
+        }
+    }
+    for (index, argument) in spec.kernel_arguments.iter().flatten().enumerate() {
+        if argument.trim().contains(char::is_control) {
+            let message = format!("the kernel argument `{}` has a control character", printable(argument));
+            faults.push(Finding::error(at.key("kernelArguments").index(index), message));
+        }
+    }
+    let raw = spec.config.as_ref().unwrap_or(&Value::Null);
+    for (index, user) in raw["passwd"]["users"].as_array().into_iter().flatten().enumerate() {
+        if user["passwordHash"].is_string() {
+            let field = at.key("config").key("passwd").key("users").index(index).key("name");
+            findings.push(Finding::warning(field, "this user's `passwordHash` is rendered, but not applied"));
+        }
+    }
+    let config = Config::parse(raw, &at.key("config"), findings);
+    let config = config.filter(|_| faults.is_empty());
+    findings.extend(faults);
+    config
+}
+
+/// Every fault in one pool.
+pub fn pool(pool: &MachineConfigPool) -> Vec<Finding> {
+    let at = FieldPath::of(&["spec"]);
+    let mut findings = Vec::new();
+    let spec = &pool.spec;
+    for (field, selector) in
+        [("machineConfigSelector", &spec.machine_config_selector), ("nodeSelector", &spec.node_selector)]
+    {
+        if let Some(Err(fault)) = selector.as_ref().map(Selector::new) {
+            let field = at.key(field).key("matchExpressions").index(fault.index);
+            findings.push(Finding::error(field, fault.to_string()));
+        }
+    }
+    if let Err(fault) = pools::max_unavailable(pool, 1) {
+        let fault = Finding::error(at.key("maxUnavailable"), fault.to_string());
+        findings.push(fault.help("write a number such as 2, or a percentage such as 10%"));
+    }
+    let unused = [
+        ("osImageStream", spec.os_image_stream.is_some()),
+        ("pinnedImageSets", !spec.pinned_image_sets.is_empty()),
+    ];
+    for (field, _) in unused.into_iter().filter(|(_, is_set)| *is_set) {
+        findings.push(Finding::warning(at.key(field), format!("`{field}` is stored, but not acted on")));
+    }
+    findings
+}
