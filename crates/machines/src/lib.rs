@@ -1,1 +1,8 @@
-//! MachineSets and the life cycle of Machines.
+//! MachineSets, and the life cycle of the Machines that they keep in being.
+
+pub mod contract;
+pub mod machine;
+mod provider;
+pub mod set;
+
+pub use provider::{Instance, Provider, ProviderError, Providers};
