@@ -3,6 +3,9 @@
 //! Groups, kinds, fields and printer columns are OpenShift's. A field that drover does not act on is
 //! declared all the same, so that the API server stores it.
 
+// Printer columns repeat `type_ = "string"`, which clippy takes for a slip.
+#![allow(clippy::duplicated_attributes)]
+
 mod condition;
 pub mod machine;
 pub mod machine_config;

@@ -1,9 +1,9 @@
 //! One verdict for every kind of object.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// How an object is doing, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Health {
     /// It is as its spec asks.
     Healthy,

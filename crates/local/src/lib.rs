@@ -1,4 +1,5 @@
 //! The embedded control plane and its simulated nodes.
 
 pub mod control_plane;
+pub mod hollow;
 pub mod state;

@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The layout that this drover writes, and the newest that it reads.
@@ -179,8 +180,19 @@ pub fn write_atomically(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Resu
     write().map_err(failed("write", path))
 }
 
+/// Reads a JSON file whose `version` may be `newest` at most.
+pub fn read_json<T: DeserializeOwned>(path: &Path, newest: u64) -> Result<T, Error> {
+    let bytes = fs::read(path).map_err(failed("read", path))?;
+    let damaged = |error: serde_json::Error| failed("make sense of", path)(error.into());
+    let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+    match value["version"].as_u64() {
+        Some(version) if version > newest => Err(Error::Newer { path: path.to_owned(), version }),
+        _ => serde_json::from_value(value).map_err(damaged),
+    }
+}
+
 /// Writes `value` as indented JSON, atomically.
-pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Error> {
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Error> {
     let text = serde_json::to_string_pretty(value).map_err(|error| failed("encode", path)(error.into()))?;
     write_atomically(path, text + "\n")
 }

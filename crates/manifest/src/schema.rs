@@ -2,13 +2,27 @@
 
 use serde_json::Value;
 
-use crate::{FieldPath, Finding};
+use crate::{FieldPath, Finding, printable};
 
 /// Wrong types, bad choices and missing fields as errors, and unknown fields as warnings.
-pub fn check(value: &Value, schema: &Value) -> Vec<Finding> {
+pub fn check(value: &Value, schema: &Value, at: &FieldPath) -> Vec<Finding> {
     let mut findings = Vec::new();
-    walk(value, schema, &FieldPath::default(), &mut findings);
+    walk(value, schema, at, &mut findings);
     findings
+}
+
+/// Removes unknown fields and nulls, as the API server does when it stores an object.
+pub fn prune(value: &mut Value, schema: &Value) {
+    let is_open = schema["x-kubernetes-preserve-unknown-fields"] == true;
+    match value {
+        Value::Object(fields) if !is_open => fields.retain(|key, field| {
+            let known = schema["properties"].get(key).or(schema.get("additionalProperties"));
+            known.inspect(|schema| prune(field, schema));
+            !field.is_null() && (known.is_some() || schema.get("properties").is_none())
+        }),
+        Value::Array(items) => items.iter_mut().for_each(|item| prune(item, &schema["items"])),
+        _ => {}
+    }
 }
 
 /// The error for a value that is not of the OpenAPI type `expected`.
@@ -53,6 +67,11 @@ fn walk(value: &Value, schema: &Value, at: &FieldPath, findings: &mut Vec<Findin
             let known = schema["properties"].as_object();
             for (key, field) in fields {
                 match known.and_then(|known| known.get(key)).or(schema.get("additionalProperties")) {
+                    Some(_) if field.is_null() && known.is_none() => {
+                        let message = format!("`{}` has no value, so it is dropped", printable(key));
+                        findings
+                            .push(Finding::warning(at.key(key), message).help("for empty text, write \"\""));
+                    }
                     // The API server takes null for absent.
                     Some(_) if field.is_null() => {}
                     Some(schema) => walk(field, schema, &at.key(key), findings),

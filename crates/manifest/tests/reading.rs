@@ -173,7 +173,8 @@ fn a_schema_names_wrong_types_and_suggests_fields() {
         "labels": {"type": "object", "additionalProperties": {"type": "string"}},
     }});
     let value = json!({"replica": 1, "replicas": -1, "policy": "oldest", "labels": {"ssd": true}});
-    let findings: Vec<_> = schema::check(&value, &schema).iter().map(ToString::to_string).collect();
+    let findings: Vec<_> =
+        schema::check(&value, &schema, &FieldPath::default()).iter().map(ToString::to_string).collect();
     assert_eq!(
         findings,
         [

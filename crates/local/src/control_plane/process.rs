@@ -17,6 +17,10 @@ use super::log::Log;
 /// a version manager's shim needs the first two to find the real program.
 const INHERITED_VARIABLES: [&str; 3] = ["HOME", "PATH", "TMPDIR"];
 
+/// Manifests can have the API server call a webhook or an aggregated API at any address. Go sends all but
+/// loopback through this proxy, and nothing can listen on port 0, so those calls stay on this machine.
+const DEAD_PROXY: &str = "http://127.0.0.1:0";
+
 /// A child in a process group of its own, out of reach of a terminal's Ctrl-C. Dropping it kills it.
 #[derive(Debug)]
 pub struct Process {
@@ -37,6 +41,7 @@ impl Process {
         command
             .env_clear()
             .envs(INHERITED_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, DEAD_PROXY)))
             .process_group(0)
             .stdin(Stdio::null())
             .stdout(output.try_clone().map_err(failed)?)
