@@ -1,3 +1,88 @@
-//! The drover command.
+//! drover runs the life cycle of Kubernetes fleets from git.
 
-fn main() {}
+mod commands;
+mod connection;
+mod hollow;
+mod input;
+mod screen;
+mod source;
+mod subsystems;
+mod summary;
+mod terminal;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{Outcome, config, controller, init, install, kubectl, status, up};
+
+/// The hidden command through which `up` starts each of its children.
+const TETHER: &str = "tether";
+
+/// Runs the life cycle of Kubernetes fleets from git.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 for success, 1 for a finding, 2 for bad input or a failure to run."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Log more
+    #[arg(long, global = true)]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a local control plane and every controller, and keep a directory applied
+    Up(up::Arguments),
+    /// Write the example fleet to a directory
+    Init(init::Arguments),
+    /// Show the fleet on one screen; exit with 1 if anything is degraded
+    Status(status::Arguments),
+    /// Run kubectl against the local control plane
+    Kubectl(kubectl::Arguments),
+    /// Render, apply or verify node configuration, with no cluster
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Install drover's CRDs in an existing cluster
+    Install(install::Arguments),
+    /// Run the controllers against an existing cluster
+    Controller(controller::Arguments),
+}
+
+fn main() -> ExitCode {
+    run().map_or_else(
+        |error| {
+            terminal::print_error(&error);
+            ExitCode::from(2)
+        },
+        |outcome| ExitCode::from(u8::from(outcome == Outcome::Finding)),
+    )
+}
+
+fn run() -> anyhow::Result<Outcome> {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    if let [_, command, rest @ ..] = words.as_slice()
+        && command == TETHER
+    {
+        return Err(drover_local::control_plane::exec_tethered(rest.to_vec()).into());
+    }
+    let Arguments { command, verbose } = Arguments::parse_from(words);
+    terminal::start_log(verbose);
+    match command {
+        Command::Init(arguments) => init::run(&arguments),
+        Command::Config(command) => config::run(command),
+        Command::Up(arguments) => block_on(up::run(arguments)),
+        Command::Status(arguments) => block_on(status::run(arguments)),
+        Command::Kubectl(arguments) => block_on(kubectl::run(arguments)),
+        Command::Install(arguments) => block_on(install::run(arguments)),
+        Command::Controller(arguments) => block_on(controller::run(arguments)),
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<Outcome>>) -> anyhow::Result<Outcome> {
+    tokio::runtime::Runtime::new()?.block_on(command)
+}

@@ -33,6 +33,8 @@ pub struct Storage {
 pub struct Node {
     /// Absolute, with no `.`, `..` or empty part.
     pub path: String,
+    /// Whether it may replace something of another type.
+    pub overwrite: bool,
     /// Permission bits.
     pub mode: Option<u32>,
     /// The owning user.

@@ -10,7 +10,7 @@ use drover_manifest::{FieldPath, Finding};
 
 pub use self::controller::run;
 pub use self::decide::{Action, Decision, FINALIZER, Observed, Sighting, decide};
-use self::decide::{DRAIN_BLOCKED, DRAINABLE, DRAINED, INSTANCE_EXISTS, NO_PROVIDER, TERMINABLE};
+use self::decide::{DRAINABLE, DRAINED, INSTANCE_EXISTS, NO_PROVIDER, TERMINABLE};
 pub(crate) use self::link::machine_of;
 
 const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -43,7 +43,7 @@ pub fn assess(machine: &Machine) -> (Health, String) {
     let unmet =
         |kind| conditions::find(&status.conditions, kind).filter(|condition| condition.status != "True");
     let verdict = |condition: &drover_api::Condition| {
-        let needs_help = [NO_PROVIDER, DRAIN_BLOCKED].contains(&condition.reason.as_str());
+        let needs_help = condition.reason == NO_PROVIDER;
         (if needs_help { Health::Degraded } else { Health::Progressing }, condition.message.clone())
     };
     if machine.metadata.deletion_timestamp.is_some() {

@@ -119,9 +119,7 @@ fn listed(mut items: Vec<String>) -> String {
 
 /// A pool's health and the reason for it, from its status alone.
 pub fn assess(pool: &MachineConfigPool) -> (Health, String) {
-    let is_current =
-        |status: &&MachineConfigPoolStatus| Some(status.observed_generation) >= pool.metadata.generation;
-    let Some(status) = pool.status.as_ref().filter(is_current) else {
+    let Some(status) = pool.status.as_ref().filter(|_| is_current(pool)) else {
         return (Health::Progressing, "Waiting for the controller".to_owned());
     };
     let holding = |kind| conditions::holding(&status.conditions, kind);
@@ -146,4 +144,9 @@ pub fn cannot_render(pool: &MachineConfigPool) -> bool {
     pool.status
         .as_ref()
         .is_some_and(|status| conditions::holding(&status.conditions, RENDER_DEGRADED).is_some())
+}
+
+/// Whether a pool's status describes its spec as it is now.
+pub fn is_current(pool: &MachineConfigPool) -> bool {
+    pool.status.as_ref().is_some_and(|status| Some(status.observed_generation) >= pool.metadata.generation)
 }

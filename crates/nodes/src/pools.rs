@@ -61,10 +61,9 @@ pub fn reached(pool: &MachineConfigPool) -> Option<&str> {
 
 /// The rendered config that a new node starts with. A target that no node has survived yet is not risked.
 pub fn config_for_new_nodes(pool: &MachineConfigPool) -> Option<&str> {
-    let is_untried = pool.status.as_ref().is_some_and(|status| {
-        let is_current = Some(status.observed_generation) == pool.metadata.generation;
-        status.machine_count > 0 && (status.updated_machine_count == 0 || !is_current)
-    });
+    let status = pool.status.as_ref();
+    let is_untried =
+        status.is_some_and(|status| status.machine_count > 0 && status.updated_machine_count == 0);
     reached(pool).filter(|_| is_untried).or(target(pool))
 }
 

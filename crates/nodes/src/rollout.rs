@@ -2,7 +2,11 @@
 
 use std::fmt;
 
+use drover_api::machine_config::MachineConfigPool;
+use drover_kubernetes::Health;
+
 use crate::node_state::{Activity, Drain, Impediment, NodeState};
+use crate::pools;
 
 /// What a pool asks of its nodes.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +91,19 @@ pub fn decide<'a>(goal: Goal<'_>, nodes: &'a [NodeState]) -> Decision<'a> {
     let mut waits: Vec<_> = nodes.iter().filter_map(wait).collect();
     waits.sort_by_key(|(_, wait)| !wait.needs_help());
     Decision { start, waits }
+}
+
+/// A node's health and the reason for it. A node that only waits its turn is not remarked on.
+pub fn assess(node: &NodeState, pool: Option<&MachineConfigPool>) -> (Health, String) {
+    let is_behind = pool.and_then(pools::target).is_some_and(|config| !node.runs(config));
+    match wait_of(node) {
+        Some(Wait::Failing) => (Health::Degraded, node.reason.clone()),
+        Some(Wait::NoAgent) if pool.is_none() => (Health::Healthy, String::new()),
+        Some(wait) => (Health::Progressing, format!("It {wait}")),
+        None if !is_behind => (Health::Healthy, String::new()),
+        None if pool.is_some_and(|pool| pool.spec.paused == Some(true)) => (Health::Paused, String::new()),
+        None => (Health::Progressing, String::new()),
+    }
 }
 
 fn wait_of(node: &NodeState) -> Option<Wait> {

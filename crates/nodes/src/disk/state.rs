@@ -57,6 +57,13 @@ pub struct Installed {
     pub(super) items: BTreeMap<String, Item>,
 }
 
+impl Installed {
+    /// The paths of its regular files.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.items.iter().filter(|(_, item)| item.sha256().is_some()).map(|(path, _)| path.as_str())
+    }
+}
+
 /// What puts a written config into effect.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "by", rename_all = "camelCase", rename_all_fields = "camelCase")]

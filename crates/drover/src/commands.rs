@@ -1,0 +1,44 @@
+//! One module for each command.
+
+pub mod config;
+pub mod controller;
+pub mod init;
+pub mod install;
+pub mod kubectl;
+pub mod status;
+pub mod up;
+
+use clap::ValueEnum;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// How a command that ran to its end went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Success,
+    /// It found drift, or something unhealthy.
+    Finding,
+}
+
+impl Outcome {
+    pub fn finding_if(found: bool) -> Self {
+        if found { Self::Finding } else { Self::Success }
+    }
+}
+
+/// How a report is printed.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Resolves when the user or a service manager asks this process to stop.
+fn stop_request() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

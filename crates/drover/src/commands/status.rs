@@ -1,0 +1,60 @@
+//! `drover status`: the fleet on one screen.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use drover_kubernetes::Health;
+use drover_local::state::running_kubeconfig;
+use kube::ResourceExt;
+
+use super::{Format, Outcome};
+use crate::connection::{Connection, DEFAULT_STATE, has_kubeconfig_variable};
+use crate::summary::{Objects, Summary};
+use crate::{screen, source, terminal};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The state directory of a running `up` [default: .drover, if it exists and no kubeconfig is named]
+    #[arg(long, value_name = "DIR", env = "DROVER_STATE")]
+    state: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
+    /// Show only the MachineSets and Machines in this namespace
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// How the status is printed
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+pub async fn run(
+    Arguments { state, mut connection, namespace, output }: Arguments,
+) -> anyhow::Result<Outcome> {
+    if connection.kubeconfig.is_none() {
+        let is_unasked = !has_kubeconfig_variable() && connection.context.is_none();
+        let local = Some(Path::new(DEFAULT_STATE)).filter(|local| is_unasked && local.exists());
+        connection.kubeconfig = state.as_deref().or(local).map(running_kubeconfig).transpose()?;
+    }
+    let cluster = connection.open().await?;
+    let read = async { anyhow::Ok((Objects::live(&cluster).await?, source::read_report(&cluster).await?)) };
+    let (mut objects, source) =
+        tokio::time::timeout(TIMEOUT, read).await.context("the API server did not answer")??;
+    if namespace.is_some() {
+        objects.sets.retain(|set| set.namespace() == namespace);
+        objects.machines.retain(|machine| machine.namespace() == namespace);
+    }
+    let summary = Summary::of(&objects, source);
+    print(&summary, output)?;
+    Ok(Outcome::finding_if(summary.health == Health::Degraded))
+}
+
+pub fn print(summary: &Summary, format: Format) -> anyhow::Result<()> {
+    match format {
+        Format::Text => terminal::print(&screen::render(summary, terminal::takes_colour(&io::stdout()))),
+        Format::Json => terminal::print_json(summary),
+    }
+}

@@ -1,0 +1,123 @@
+//! `drover up`: a local control plane, every controller, and a source that is kept applied.
+
+mod progress;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use drover_kubernetes::crds;
+use drover_local::control_plane::{ControlPlane, Launcher, Programs};
+use drover_local::hollow::Fleet;
+use drover_local::state::StateDir;
+use drover_machines::Providers;
+use drover_toolchain::Toolchain;
+
+use self::progress::Progress;
+use super::{Format, Outcome, stop_request};
+use crate::connection::{Connection, DEFAULT_STATE};
+use crate::hollow::{HollowProvider, NodeAgent};
+use crate::source::{Source, Sync};
+use crate::subsystems::{self, GITOPS_NAMESPACE, Part, Subsystem};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A directory or file of manifests
+    source: Option<PathBuf>,
+    /// Where the cluster, its kubeconfig and its nodes' files are kept
+    #[arg(long, value_name = "DIR", env = "DROVER_STATE", default_value = DEFAULT_STATE)]
+    state: PathBuf,
+    /// Stop once converged; exit with 1 if the fleet cannot get there
+    #[arg(long)]
+    once: bool,
+    /// With --once, give up after this long without progress
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "once")]
+    timeout: u32,
+    /// How the status is printed
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
+    let mut stop = std::pin::pin!(stop_request()?);
+    let source = arguments.source.as_deref().map(Source::open).transpose()?;
+    if let Some(source) = &arguments.source {
+        refuse_state_in_source(source, &arguments.state)?;
+    }
+    let state = StateDir::open(&arguments.state)?;
+    let start = async {
+        let programs = Programs::locate(&Toolchain::from_env()?).await?;
+        let launcher = Launcher::new(
+            std::env::current_exe().context("cannot find drover itself")?,
+            vec![crate::TETHER.into()],
+        );
+        tracing::info!("starting etcd and the API server in {}", arguments.state.display());
+        anyhow::Ok(ControlPlane::start(&state, programs, launcher).await?)
+    };
+    let mut plane = tokio::select! {
+        plane = start => plane?,
+        () = &mut stop => return interrupted(&arguments),
+    };
+    let outcome = tokio::select! {
+        outcome = serve(&arguments, &state, &mut plane, source) => outcome,
+        () = &mut stop => interrupted(&arguments),
+    };
+    crate::terminal::stop_log();
+    plane.stop().await;
+    outcome
+}
+
+fn interrupted(arguments: &Arguments) -> anyhow::Result<Outcome> {
+    if arguments.once {
+        bail!("interrupted before the fleet had converged; the same command resumes it");
+    }
+    tracing::info!("stopping; the same command resumes the fleet");
+    Ok(Outcome::Success)
+}
+
+/// The state's own JSON files would be read as manifests.
+fn refuse_state_in_source(source: &std::path::Path, state: &std::path::Path) -> anyhow::Result<()> {
+    let state = state.canonicalize().or_else(|_| std::path::absolute(state))?;
+    let Ok(inside) = state.strip_prefix(source.canonicalize()?) else { return Ok(()) };
+    if !inside.iter().any(|part| part.as_encoded_bytes().starts_with(b".")) {
+        bail!("the state directory is inside the source; put it elsewhere, or start its name with a dot");
+    }
+    Ok(())
+}
+
+async fn serve(
+    arguments: &Arguments,
+    state: &StateDir,
+    plane: &mut ControlPlane,
+    source: Option<Source>,
+) -> anyhow::Result<Outcome> {
+    let cluster = Connection::through(&state.kubeconfig()).open().await?;
+    let prepare = async |subsystem: Subsystem| {
+        crds::install(&cluster, &subsystem.crds()).await?;
+        subsystem.create_built_ins(&cluster).await
+    };
+    futures::future::try_join_all(Subsystem::ALL.map(prepare)).await?;
+    subsystems::create_namespace(&cluster, GITOPS_NAMESPACE).await?;
+    // Before any controller runs, so that each sees the whole source at once.
+    let sync = Sync::start(cluster.clone(), state.path(), source).await?;
+    plane.start_controllers().await?;
+
+    let fleet =
+        Arc::new(Fleet::open(cluster.clone(), state.path(), Arc::new(NodeAgent::new(cluster.clone())))?);
+    let providers = Providers(vec![Arc::new(HollowProvider(fleet.clone()))]);
+    let progress = Progress { cluster: &cluster, fleet: &fleet, source: sync.reports(), arguments };
+    let follow = async {
+        if arguments.once {
+            progress.until_converged(Duration::from_secs(arguments.timeout.into())).await
+        } else {
+            progress.for_ever().await
+        }
+    };
+    tokio::select! {
+        outcome = follow => outcome,
+        failure = plane.exited() => Err(failure.into()),
+        failure = subsystems::run(&cluster, &Part::ALL, providers) => Err(failure),
+        _ = async { tokio::join!(sync.run(), fleet.run_pods()) } => bail!("the source is no longer followed"),
+    }
+}

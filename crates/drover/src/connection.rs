@@ -1,0 +1,61 @@
+//! Which cluster a command talks to.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::Args;
+use drover_kubernetes::Cluster;
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+/// Where `up` keeps its state unless it is told otherwise.
+pub const DEFAULT_STATE: &str = ".drover";
+
+#[derive(Args, Default)]
+pub struct Connection {
+    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+}
+
+impl Connection {
+    pub fn through(kubeconfig: &Path) -> Self {
+        Self { kubeconfig: Some(kubeconfig.to_owned()), context: None }
+    }
+
+    pub async fn open(&self) -> anyhow::Result<Cluster> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        let file = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        let is_unasked = self.kubeconfig.is_none() && self.context.is_none() && !has_kubeconfig_variable();
+        let mut config = match file {
+            Err(_) if is_in_pod && is_unasked => {
+                Config::incluster().context("cannot use the pod's service account")?
+            }
+            Err(error) if is_unasked => {
+                return Err(error)
+                    .context("there is no cluster to talk to; run `drover up`, or give --kubeconfig");
+            }
+            file => {
+                Config::from_custom_kubeconfig(file?, &options).await.context("cannot use the kubeconfig")?
+            }
+        };
+        // Like kubectl, never ask a proxy for this machine.
+        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+        if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
+            config.proxy_url = None;
+        }
+        Ok(Cluster::new(config)?)
+    }
+}
+
+pub fn has_kubeconfig_variable() -> bool {
+    std::env::var_os("KUBECONFIG").is_some_and(|value| !value.is_empty())
+}

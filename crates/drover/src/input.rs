@@ -1,0 +1,279 @@
+//! Reads users' manifests for every command, and finds every fault in drover's own kinds.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::bail;
+use drover_api::machine::{Machine, MachineSet, MachineSpec};
+use drover_api::machine_config::{MachineConfig, MachineConfigPool};
+use drover_local::hollow::{HollowSpec, PROVIDER_KIND};
+use drover_manifest::{
+    Diagnostics, FieldPath, Finding, Manifest, counted, nearest, printable, read_paths, schema,
+};
+use drover_nodes::{pools, render};
+use kube::ResourceExt;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::subsystems::Subsystem;
+use crate::terminal;
+
+/// Kinds from which upstream makes MachineConfigs, so that a render without them is short of something.
+const UNRENDERED_KINDS: [&str; 2] = ["KubeletConfig", "ContainerRuntimeConfig"];
+
+const METADATA_FIELDS: [&str; 11] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generateName",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+/// Which objects a command cares about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    NodeConfiguration,
+    Everything,
+}
+
+/// One object, as it should be stored.
+pub struct Object {
+    pub manifest: Manifest,
+    /// Without unknown fields, if it is of one of drover's kinds.
+    pub value: Value,
+    /// What has been reported about it, so that two pools do not both report one fault.
+    reported: Vec<Finding>,
+}
+
+#[derive(Default)]
+pub struct Input {
+    pub objects: Vec<Object>,
+    pub configs: Vec<MachineConfig>,
+    pub pools: Vec<MachineConfigPool>,
+    pub diagnostics: Diagnostics,
+}
+
+/// One of drover's kinds.
+struct Known {
+    group: String,
+    version: String,
+    kind: String,
+    schema: Value,
+}
+
+impl Input {
+    pub fn read(paths: &[PathBuf], scope: Scope) -> Self {
+        let mut input = Self::default();
+        let subsystems = if scope == Scope::Everything { &Subsystem::ALL[..] } else { &[Subsystem::Nodes] };
+        let known = known_kinds(subsystems);
+        let mut places = HashMap::new();
+        for manifest in read_paths(paths, &mut input.diagnostics) {
+            let (mut value, mut findings) = (manifest.value().clone(), Vec::new());
+            let kind = recognise(&manifest, &known, &mut findings);
+            let is_wanted = kind.is_some() || scope == Scope::Everything;
+            if is_wanted {
+                findings.extend(name_fault(&manifest, kind.is_some()));
+                let namespace =
+                    manifest.namespace().filter(|_| !manifest.kind().starts_with("MachineConfig"));
+                let identity =
+                    [manifest.group(), manifest.kind(), namespace.unwrap_or("default")].map(str::to_owned);
+                let first = manifest
+                    .name()
+                    .and_then(|name| places.insert((identity, name.to_owned()), manifest.clone()));
+                let field = FieldPath::of(&["metadata", "name"]);
+                findings.extend(first.map(|first| {
+                    Finding::error(field, format!("it is also defined at {}", first.location()))
+                }));
+            }
+            if let Some(kind) = kind {
+                // The controllers write this, and would have to fight a saved copy.
+                value.as_object_mut().map(|fields| fields.remove("status"));
+                let faults = schema::check(&value, &kind.schema, &FieldPath::default());
+                schema::prune(&mut value, &kind.schema);
+                let is_readable = !faults.iter().any(Finding::is_error);
+                findings.extend(faults);
+                findings.extend(if is_readable { input.validate(&kind.kind, &value) } else { Vec::new() });
+            }
+            input.diagnostics.extend(findings.iter().map(|finding| manifest.diagnose(finding.clone())));
+            input.objects.extend(is_wanted.then_some(Object { manifest, value, reported: findings }));
+        }
+        input
+    }
+
+    fn validate(&mut self, kind: &str, value: &Value) -> Vec<Finding> {
+        let at = FieldPath::of(&["spec"]);
+        match kind {
+            "MachineConfig" => typed(value, |config| {
+                let findings = drover_nodes::validate::config(&config);
+                self.configs.push(config);
+                findings
+            }),
+            "MachineConfigPool" => typed(value, |pool| {
+                let findings = drover_nodes::validate::pool(&pool);
+                self.pools.push(pool);
+                findings
+            }),
+            "MachineSet" => typed(value, |set: MachineSet| {
+                let provider = provider_faults(&set.spec.template.spec, &at.key("template").key("spec"));
+                [drover_machines::set::validate(&set), provider].concat()
+            }),
+            _ => typed(value, |machine: Machine| {
+                [drover_machines::machine::validate(&machine), provider_faults(&machine.spec, &at)].concat()
+            }),
+        }
+    }
+
+    /// The input's pool of this name, or else one that goes by the role label.
+    pub fn pool(&self, name: &str) -> MachineConfigPool {
+        let by_role = pools::for_role(name);
+        let Some(mut pool) = self.pools.iter().find(|pool| pool.name_any() == name).cloned() else {
+            return by_role;
+        };
+        // In a cluster such a manifest only adjusts the built-in pool.
+        if [pools::MASTER, pools::WORKER].contains(&name) && pool.spec.machine_config_selector.is_none() {
+            pool.spec.machine_config_selector = by_role.spec.machine_config_selector;
+        }
+        pool
+    }
+
+    /// Merges the configs that `pool` picks, or all of them, and reports what only shows when they meet.
+    pub fn render(&mut self, name: &str, pool: Option<&MachineConfigPool>) -> Option<MachineConfig> {
+        let sources =
+            pool.map_or_else(|| self.configs.iter().collect(), |pool| render::sources(pool, &self.configs));
+        let rendering = render::render(name, &sources);
+        for (config, finding) in rendering.findings {
+            let is_it = |object: &&mut Object| {
+                object.manifest.kind() == "MachineConfig" && object.manifest.name() == Some(&config)
+            };
+            if let Some(object) =
+                self.objects.iter_mut().find(is_it).filter(|object| !object.reported.contains(&finding))
+            {
+                self.diagnostics.push(object.manifest.diagnose(finding.clone()));
+                object.reported.push(finding);
+            }
+        }
+        rendering.config
+    }
+
+    /// Prints all that was found, and fails if any of it is an error.
+    pub fn report(&self) -> anyhow::Result<()> {
+        terminal::print_diagnostics(&self.diagnostics);
+        match self.diagnostics.error_count() {
+            0 => Ok(()),
+            errors => bail!("the input has {}, so nothing was done", counted(errors, "error")),
+        }
+    }
+}
+
+fn known_kinds(subsystems: &[Subsystem]) -> Vec<Known> {
+    let (text, texts) =
+        (json!({"type": "string"}), json!({"type": "object", "additionalProperties": {"type": "string"}}));
+    let mut metadata = json!({"name": text, "namespace": text, "labels": texts, "annotations": texts});
+    METADATA_FIELDS
+        .into_iter()
+        .for_each(|field| metadata[field] = json!({"x-kubernetes-preserve-unknown-fields": true}));
+    let crds = subsystems.iter().flat_map(|subsystem| subsystem.crds());
+    let known = crds.filter_map(|crd| {
+        let version = crd.spec.versions.into_iter().next()?;
+        let mut schema = json!(version.schema?.open_api_v3_schema);
+        schema["properties"]["metadata"] = json!({"type": "object", "properties": metadata});
+        ["apiVersion", "kind"].into_iter().for_each(|field| schema["properties"][field] = text.clone());
+        Some(Known { group: crd.spec.group, version: version.name, kind: crd.spec.names.kind, schema })
+    });
+    known.collect()
+}
+
+/// A near miss is reported, since it would otherwise be passed over as some other kind of object.
+fn recognise<'a>(manifest: &Manifest, known: &'a [Known], findings: &mut Vec<Finding>) -> Option<&'a Known> {
+    let (group, kind) = (manifest.group(), manifest.kind());
+    let Some(found) = known.iter().find(|each| each.kind == kind) else {
+        let siblings = || known.iter().filter(|each| each.group == group).map(|each| each.kind.as_str());
+        let field = FieldPath::of(&["kind"]);
+        if UNRENDERED_KINDS.contains(&kind) {
+            findings.push(Finding::warning(
+                field,
+                "drover does not render this kind, so its settings reach no node",
+            ));
+        } else if let Some(meant) =
+            nearest(kind, siblings()).filter(|meant| meant.len().abs_diff(kind.len()) < 3)
+            && !kind.starts_with("MachineOS")
+        {
+            findings.push(
+                Finding::error(field, "there is no such kind").help(format!("did you mean `{meant}`?")),
+            );
+        }
+        return None;
+    };
+    let expected = format!("{}/{}", found.group, found.version);
+    if manifest.api_version() != expected
+        && (group.is_empty() || nearest(group, [found.group.as_str()]).is_some())
+    {
+        let message = format!("there is no such kind in `{}`", printable(manifest.api_version()));
+        findings.push(
+            Finding::error(FieldPath::of(&["apiVersion"]), message).help(format!("write `{expected}`")),
+        );
+    }
+    (manifest.api_version() == expected).then_some(found)
+}
+
+/// Other kinds have their own rules for names, so those need only be safe in a URL.
+fn name_fault(manifest: &Manifest, is_ours: bool) -> Option<Finding> {
+    let field = |name| FieldPath::of(&["metadata", name]);
+    let Some(name) = manifest.name() else {
+        // The schema check explains a name that is not text.
+        let is_explained =
+            is_ours && !matches!(manifest.value()["metadata"]["name"], Value::Null | Value::String(_));
+        return (!is_explained).then(|| Finding::error(field("name"), "it has no `metadata.name`"));
+    };
+    let rule = "a name has up to 253 lower-case letters, digits, `-` and `.`, and starts and ends with a letter or digit";
+    let is_safe = !name.contains(['/', '%', '?', '#']) && ![".", ".."].contains(&name);
+    if manifest.namespace().is_some_and(|namespace| !is_subdomain(namespace)) {
+        return Some(Finding::error(field("namespace"), "this is not a valid namespace").help(rule));
+    }
+    (!is_safe || (is_ours && !is_subdomain(name)))
+        .then(|| Finding::error(field("name"), "this is not a valid name").help(rule))
+}
+
+pub fn is_subdomain(name: &str) -> bool {
+    let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+    let is_label = |part: &str| {
+        part.starts_with(is_plain)
+            && part.ends_with(is_plain)
+            && part.chars().all(|each| is_plain(each) || each == '-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+fn typed<K: DeserializeOwned>(value: &Value, check: impl FnOnce(K) -> Vec<Finding>) -> Vec<Finding> {
+    let mut value = value.clone();
+    // The CRDs default this too.
+    if value["spec"].is_null() {
+        value["spec"] = json!({});
+    }
+    serde_json::from_value(value)
+        .map_or_else(|fault| vec![Finding::error(FieldPath::default(), printable(&fault.to_string()))], check)
+}
+
+fn provider_faults(spec: &MachineSpec, at: &FieldPath) -> Vec<Finding> {
+    let (at, mut findings) = (at.key("providerSpec").key("value"), Vec::new());
+    let value = spec.provider_spec.value.as_ref().unwrap_or(&Value::Null);
+    match value["kind"].as_str() {
+        Some(PROVIDER_KIND) => drop(HollowSpec::parse(value, &at, &mut findings)),
+        Some(other) => {
+            let message =
+                format!("there is no provider for {}, so no instance will be made", printable(other));
+            findings.push(
+                Finding::warning(at.key("kind"), message)
+                    .help(format!("`{PROVIDER_KIND}` gives a simulated one")),
+            );
+        }
+        None => {}
+    }
+    findings
+}

@@ -1,0 +1,117 @@
+//! A summary as one screen of text.
+
+use drover_kubernetes::Health;
+use drover_manifest::counted;
+
+use crate::summary::{Summary, Verdict};
+use crate::terminal::{Style, tamed};
+
+/// A table or list shows this many, the least healthy first. The JSON has them all.
+const MOST_ROWS: usize = 12;
+
+pub fn render(summary: &Summary, colour: bool) -> String {
+    let text = |value: Option<&str>| value.unwrap_or("-").to_owned();
+    let counts = |numbers: [i32; 4]| numbers.map(|number| number.to_string());
+    let pools = summary.pools.iter().map(|row| {
+        let counts = counts([row.nodes, row.updated, row.ready, row.degraded]);
+        (&row.name, &row.verdict, counts.into_iter().chain([text(row.config.as_deref())]).collect())
+    });
+    let sets = summary.machine_sets.iter();
+    let sets = sets.map(|row| {
+        (&row.name, &row.verdict, counts([row.desired, row.current, row.ready, row.available]).into())
+    });
+    let nodes = summary.nodes.iter();
+    let nodes = nodes.map(|row| {
+        (&row.name, &row.verdict, [row.pool.as_deref(), row.state, row.config.as_deref()].map(text).into())
+    });
+    let sections = [
+        table(&["POOL", "HEALTH", "NODES", "UPDATED", "READY", "DEGRADED", "CONFIG"], pools, colour),
+        table(&["MACHINESET", "HEALTH", "DESIRED", "CURRENT", "READY", "AVAILABLE"], sets, colour),
+        table(&["NODE", "HEALTH", "POOL", "STATE", "CONFIG"], nodes, colour),
+        reasons(summary, colour),
+        headline(summary, colour),
+    ];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn headline(summary: &Summary, colour: bool) -> String {
+    let verdict = match summary.health {
+        Health::Healthy => "Converged",
+        Health::Paused => "Converged, except for what is paused",
+        Health::Progressing => "Converging",
+        Health::Degraded => "Degraded",
+    };
+    let parts =
+        [(summary.pools.len(), "pool"), (summary.machines.len(), "machine"), (summary.nodes.len(), "node")];
+    let parts = parts.map(|(count, noun)| counted(count, noun)).join(", ");
+    let source =
+        summary.source.as_ref().map(|source| format!(", from {}", tamed(&source.path))).unwrap_or_default();
+    format!("{}: {parts}{source}\n", style(summary.health).paint(verdict, colour))
+}
+
+fn style(health: Health) -> Style {
+    match health {
+        Health::Healthy => Style::Good,
+        Health::Paused | Health::Progressing => Style::Busy,
+        Health::Degraded => Style::Bad,
+    }
+}
+
+fn table<'a>(
+    headings: &[&str],
+    rows: impl Iterator<Item = (&'a String, &'a Verdict, Vec<String>)>,
+    colour: bool,
+) -> String {
+    let mut rows: Vec<_> = rows.collect();
+    if rows.is_empty() {
+        return String::new();
+    }
+    rows.sort_by_key(|(_, verdict, _)| std::cmp::Reverse(verdict.health));
+    let hidden = rows.split_off(rows.len().min(MOST_ROWS)).len();
+    let mut lines = vec![(None, headings.iter().map(|heading| (*heading).to_owned()).collect::<Vec<_>>())];
+    for (name, Verdict { health, .. }, rest) in rows {
+        let cells = [name.clone(), format!("{health:?}")].into_iter().chain(rest);
+        lines.push((Some(*health), cells.map(|cell| tamed(&cell)).collect()));
+    }
+    let width = |column: usize| {
+        lines.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or_default()
+    };
+    let mut text = String::new();
+    for (health, cells) in &lines {
+        let cell = |(column, cell): (usize, &String)| {
+            let padding = if column + 1 == cells.len() { 0 } else { width(column) + 3 };
+            let padded = format!("{cell:padding$}");
+            match health {
+                None => Style::Heading.paint(&padded, colour),
+                Some(health) if column == 1 => style(*health).paint(&padded, colour),
+                Some(_) => padded,
+            }
+        };
+        text.extend(cells.iter().enumerate().map(cell).chain(["\n".to_owned()]));
+    }
+    text + &more(hidden)
+}
+
+fn reasons(summary: &Summary, colour: bool) -> String {
+    let mut verdicts: Vec<_> =
+        summary.verdicts().filter(|(_, verdict)| !verdict.message.is_empty()).collect();
+    verdicts.sort_by_key(|(_, verdict)| std::cmp::Reverse(verdict.health));
+    // A pool repeats what its nodes report.
+    let failing: Vec<_> =
+        summary.nodes.iter().filter(|node| node.verdict.health == Health::Degraded).collect();
+    let repeats = |message: &str| {
+        failing.iter().any(|node| message.starts_with(&format!("Node {} is reporting", node.name)))
+    };
+    verdicts.retain(|(_, verdict)| !repeats(&verdict.message));
+    let hidden = verdicts.split_off(verdicts.len().min(MOST_ROWS)).len();
+    let mut text = String::new();
+    for (subject, Verdict { health, message }) in verdicts {
+        text += &format!("{}\n", style(*health).paint(&tamed(&subject), colour));
+        text.extend(message.split("; ").map(|part| format!("  {}\n", tamed(part))));
+    }
+    text + &more(hidden)
+}
+
+fn more(hidden: usize) -> String {
+    if hidden == 0 { String::new() } else { format!("and {hidden} more (-o json has them all)\n") }
+}

@@ -1,0 +1,118 @@
+//! The subsystems: their CRDs, the objects that they start with, and their controllers.
+
+use anyhow::bail;
+use clap::ValueEnum;
+use drover_api::machine;
+use drover_kubernetes::Cluster;
+use drover_kubernetes::crds::{self, Ownership};
+use drover_machines::Providers;
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::ObjectMeta;
+
+/// Where what is synced into the cluster is recorded.
+pub const GITOPS_NAMESPACE: &str = "openshift-gitops";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subsystem {
+    Nodes,
+    Machines,
+}
+
+/// A subsystem's controllers, or one of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Part {
+    /// Rendering, rollouts and drains of node configuration
+    Nodes,
+    /// Both of the next two
+    Machines,
+    /// Keeping each MachineSet at its size
+    #[value(aliases = ["machineset", "machine-set", "machine-sets"])]
+    Machinesets,
+    /// Each Machine's instance and node
+    MachineLifecycle,
+}
+
+impl Subsystem {
+    pub const ALL: [Self; 2] = [Self::Nodes, Self::Machines];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nodes => "nodes",
+            Self::Machines => "machines",
+        }
+    }
+
+    pub fn crds(self) -> Vec<CustomResourceDefinition> {
+        match self {
+            Self::Nodes => drover_api::node_crds(),
+            Self::Machines => drover_api::machine_crds(),
+        }
+    }
+
+    /// Creates the objects that the subsystem starts with, and leaves any that exist as they are.
+    pub async fn create_built_ins(self, cluster: &Cluster) -> anyhow::Result<()> {
+        match self {
+            Self::Nodes => {
+                for pool in drover_nodes::pools::built_in() {
+                    cluster.create(&pool).await?;
+                }
+                Ok(())
+            }
+            Self::Machines => create_namespace(cluster, machine::NAMESPACE).await,
+        }
+    }
+}
+
+impl Part {
+    pub const ALL: [Self; 2] = [Self::Nodes, Self::Machines];
+
+    pub fn subsystem(self) -> Subsystem {
+        if self == Self::Nodes { Subsystem::Nodes } else { Subsystem::Machines }
+    }
+}
+
+/// Those of `wanted` whose CRDs are not another's, each with whether they are all installed.
+pub async fn unclaimed(cluster: &Cluster, wanted: &[Subsystem]) -> anyhow::Result<Vec<(Subsystem, bool)>> {
+    let mut found = Vec::new();
+    for subsystem in Subsystem::ALL.into_iter().filter(|each| wanted.contains(each)) {
+        match crds::ownership(cluster, &subsystem.crds()).await? {
+            Ownership::Foreign(crd) => {
+                tracing::warn!(
+                    "{} is left off, because something else installed the CRD {crd}",
+                    subsystem.name()
+                );
+            }
+            ownership => found.push((subsystem, ownership == Ownership::Ours)),
+        }
+    }
+    if found.is_empty() {
+        bail!("there is nothing for drover to do in this cluster");
+    }
+    Ok(found)
+}
+
+pub async fn create_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<()> {
+    let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
+    cluster.create(&Namespace { metadata, ..Namespace::default() }).await?;
+    Ok(())
+}
+
+/// Runs these controllers. It returns only if one has crashed, since the rest must not go on without it.
+pub async fn run(cluster: &Cluster, parts: &[Part], providers: Providers) -> anyhow::Error {
+    let mut controllers = tokio::task::JoinSet::new();
+    let has = |part| parts.contains(&part);
+    if has(Part::Nodes) {
+        controllers.spawn(drover_nodes::controller::run(cluster.clone()));
+    }
+    if has(Part::Machines) || has(Part::Machinesets) {
+        controllers.spawn(drover_machines::set::run(cluster.clone()));
+    }
+    if has(Part::Machines) || has(Part::MachineLifecycle) {
+        controllers.spawn(drover_machines::machine::run(cluster.clone(), providers));
+    }
+    match controllers.join_next().await {
+        Some(Err(crash)) => anyhow::Error::new(crash).context("a controller has crashed"),
+        _ => anyhow::anyhow!("a controller has stopped"),
+    }
+}

@@ -1,0 +1,203 @@
+//! The health of a whole fleet. These types are the JSON of `status`.
+
+use std::sync::Arc;
+
+use drover_api::machine::{Machine, MachineSet, Phase};
+use drover_api::machine_config::MachineConfigPool;
+use drover_kubernetes::{Cluster, Error, Health, Kind, Step};
+use drover_nodes::node_state::NodeState;
+use drover_nodes::pools::{self, Membership, Memberships};
+use drover_nodes::{pool_status, rollout};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use kube::api::ListParams;
+use serde::{Deserialize, Serialize};
+
+/// The objects that a summary is made from.
+pub struct Objects {
+    pub pools: Vec<Arc<MachineConfigPool>>,
+    pub sets: Vec<Arc<MachineSet>>,
+    pub machines: Vec<Arc<Machine>>,
+    pub nodes: Vec<Arc<Node>>,
+}
+
+impl Objects {
+    /// As the API server has them now.
+    pub async fn live(cluster: &Cluster) -> Result<Self, Error> {
+        let (pools, sets, machines, nodes) =
+            tokio::try_join!(list(cluster), list(cluster), list(cluster), list(cluster))?;
+        Ok(Self { pools, sets, machines, nodes })
+    }
+
+    /// As this process last saw them.
+    pub fn cached(cluster: &Cluster) -> Self {
+        let (pools, sets) = (cluster.cache().list(), cluster.cache().list());
+        Self { pools, sets, machines: cluster.cache().list(), nodes: cluster.cache().list() }
+    }
+}
+
+/// A kind that the cluster does not serve has no objects.
+pub async fn list<K: Kind>(cluster: &Cluster) -> Result<Vec<Arc<K>>, Error> {
+    match cluster.all::<K>().list(&ListParams::default()).await.step(|| format!("list {}", K::plural(&()))) {
+        Err(error) if error.status().is_some_and(|status| status.code == 404) => Ok(Vec::new()),
+        listed => Ok(listed?.into_iter().map(Arc::new).collect()),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub health: Health,
+    /// Why it is not healthy, or empty.
+    pub message: String,
+}
+
+impl From<(Health, String)> for Verdict {
+    fn from((health, message): (Health, String)) -> Self {
+        Self { health, message }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    /// The worst of all the rest.
+    pub health: Health,
+    pub source: Option<SourceRow>,
+    pub pools: Vec<PoolRow>,
+    pub machine_sets: Vec<SetRow>,
+    pub machines: Vec<MachineRow>,
+    pub nodes: Vec<NodeRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceRow {
+    pub path: String,
+    pub objects: usize,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct PoolRow {
+    pub name: String,
+    pub config: Option<String>,
+    pub nodes: i32,
+    pub updated: i32,
+    pub ready: i32,
+    pub degraded: i32,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct SetRow {
+    pub namespace: String,
+    pub name: String,
+    pub desired: i32,
+    pub current: i32,
+    pub ready: i32,
+    pub available: i32,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct MachineRow {
+    pub namespace: String,
+    pub name: String,
+    pub phase: Option<Phase>,
+    pub node: Option<String>,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NodeRow {
+    pub name: String,
+    pub pool: Option<String>,
+    pub state: Option<&'static str>,
+    pub config: Option<String>,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+impl Summary {
+    pub fn of(objects: &Objects, source: Option<SourceRow>) -> Self {
+        let memberships = Memberships::new(objects.pools.iter().map(Arc::as_ref));
+        let mut summary = Self {
+            health: Health::Healthy,
+            source,
+            pools: objects.pools.iter().map(|pool| pool_row(pool)).collect(),
+            machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
+            machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
+            nodes: objects.nodes.iter().map(|node| node_row(node, &memberships, &objects.pools)).collect(),
+        };
+        summary.health =
+            summary.verdicts().map(|(_, verdict)| verdict.health).max().unwrap_or(Health::Healthy);
+        summary
+    }
+
+    /// Each verdict, with the name of what it is about.
+    pub fn verdicts(&self) -> impl Iterator<Item = (String, &Verdict)> {
+        (self.source.iter().map(|row| (format!("source {}", row.path), &row.verdict)))
+            .chain(self.nodes.iter().map(|row| (format!("node/{}", row.name), &row.verdict)))
+            .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
+            .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))
+            .chain(self.machines.iter().map(|row| (format!("machine/{}", row.name), &row.verdict)))
+    }
+
+    /// Whether nothing is left to do. A paused pool is as its owner wants it.
+    pub fn is_converged(&self) -> bool {
+        self.health <= Health::Paused
+    }
+}
+
+fn pool_row(pool: &MachineConfigPool) -> PoolRow {
+    let status = pool.status.clone().unwrap_or_default();
+    PoolRow {
+        name: pool.name_any(),
+        config: pools::target(pool).map(str::to_owned),
+        nodes: status.machine_count,
+        updated: status.updated_machine_count,
+        ready: status.ready_machine_count,
+        degraded: status.degraded_machine_count,
+        verdict: pool_status::assess(pool).into(),
+    }
+}
+
+fn set_row(set: &MachineSet) -> SetRow {
+    let status = set.status.clone().unwrap_or_default();
+    SetRow {
+        namespace: set.namespace().unwrap_or_default(),
+        name: set.name_any(),
+        desired: set.spec.replicas,
+        current: status.replicas,
+        ready: status.ready_replicas.unwrap_or_default(),
+        available: status.available_replicas.unwrap_or_default(),
+        verdict: drover_machines::set::assess(set).into(),
+    }
+}
+
+fn machine_row(machine: &Machine) -> MachineRow {
+    let status = machine.status.as_ref();
+    MachineRow {
+        namespace: machine.namespace().unwrap_or_default(),
+        name: machine.name_any(),
+        phase: status.and_then(|status| status.phase),
+        node: status.and_then(|status| status.node_ref.as_ref()?.name.clone()),
+        verdict: drover_machines::machine::assess(machine).into(),
+    }
+}
+
+fn node_row(node: &Node, memberships: &Memberships, pools: &[Arc<MachineConfigPool>]) -> NodeRow {
+    let state = NodeState::of(node);
+    let pool = if let Membership::Pool(name) = memberships.of(node.labels()) { Some(name) } else { None };
+    let owner = pools.iter().find(|each| each.metadata.name == pool).map(Arc::as_ref);
+    NodeRow {
+        verdict: rollout::assess(&state, owner).into(),
+        name: state.name,
+        pool,
+        state: state.activity.map(|activity| activity.as_str()),
+        config: state.current,
+    }
+}
