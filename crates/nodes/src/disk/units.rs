@@ -74,7 +74,9 @@ fn add_files(builder: &mut Builder<'_>, unit: &Unit) -> Result<(), Error> {
 
 /// Like `systemctl disable`, this also takes links that the unit's own `[Install]` does not mention.
 fn disable(builder: &mut Builder<'_>, name: &str) -> Result<(), Error> {
-    let links = install_links(builder, name, &mut BTreeSet::new())?.unwrap_or_default();
+    // It ends up with the units named by `Also=`, which go with this one.
+    let mut units = BTreeSet::new();
+    let links = install_links(builder, name, &mut units)?.unwrap_or_default();
     let mut paths: Vec<_> = links.into_iter().map(|(path, _)| path).collect();
     for directory in builder.disk.root.list(DIRECTORY).map_err(failed("list", DIRECTORY))? {
         let path = format!("{DIRECTORY}/{directory}/{name}");
@@ -87,9 +89,10 @@ fn disable(builder: &mut Builder<'_>, name: &str) -> Result<(), Error> {
     for path in paths {
         // An alias may be another unit's by now.
         let is_its_own = match builder.original(&path)? {
-            Item::Symlink { target, .. } => {
-                [&path, &target].iter().any(|each| each.ends_with(&format!("/{name}")))
-            }
+            Item::Symlink { target, .. } => [&path, &target]
+                .iter()
+                .filter_map(|each| each.rsplit('/').next())
+                .any(|unit| units.contains(unit)),
             other => other == Item::Absent,
         };
         if is_its_own {
