@@ -1,0 +1,98 @@
+//! `install` and `controller`, on a control plane that `up` does not run.
+
+use drover_local::control_plane::{ControlPlane, Launcher, Programs};
+use drover_local::state::StateDir;
+use drover_toolchain::Toolchain;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::support::objects::{file_config, machine_set};
+use crate::support::{DROVER, Finished, Kubectl, Running, Turn, assert_has, drover, run, until};
+
+struct Cluster {
+    kubectl: Kubectl,
+    _parts: (ControlPlane, StateDir, tokio::runtime::Runtime, Turn),
+    directory: TempDir,
+}
+
+impl Cluster {
+    fn start() -> Self {
+        let (turn, directory) = (Turn::take(), TempDir::new().unwrap());
+        let state = StateDir::open(directory.path().join(".drover")).unwrap();
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let plane = runtime.block_on(async {
+            let programs = Programs::locate(&Toolchain::from_env().unwrap()).await.unwrap();
+            let launcher = Launcher::new(DROVER.into(), vec!["tether".into()]);
+            let mut plane = ControlPlane::start(&state, programs, launcher).await.unwrap();
+            plane.start_controllers().await.unwrap();
+            plane
+        });
+        Self { kubectl: Kubectl::new(directory.path()), _parts: (plane, state, runtime, turn), directory }
+    }
+
+    fn drover(&self, words: &str) -> Finished {
+        run(&mut drover(self.directory.path(), words))
+    }
+
+    fn controller(&self, words: &str) -> Running {
+        let mut command = drover(self.directory.path(), &format!("controller {words}"));
+        let mut controller = Running::start(&mut command, self.directory.path().join("controller.log"));
+        controller.until_it_says("running");
+        controller
+    }
+}
+
+#[test]
+fn a_large_set_gets_exactly_its_machines_across_a_restart_and_only_the_chosen_controller_runs() {
+    let cluster = Cluster::start();
+    let kubectl = &cluster.kubectl;
+    assert_has(&cluster.drover("controller").refusal(), "drover install --crds-only");
+    let installed = cluster.drover("install --crds-only").exited(0).stdout;
+    assert_has(&installed, "machinesets.machine.openshift.io");
+    assert_eq!(cluster.drover("install --crds-only").exited(0).stdout, installed);
+
+    let controller = cluster.controller("--only machinesets");
+    let until_replicas =
+        |count| until(|| kubectl.get("machineset/big"), |set| set["status"]["replicas"] == count);
+    kubectl.create(&[machine_set("big", 150)]);
+    until_replicas(150);
+    assert_eq!(controller.terminate(), Some(0));
+    let first = kubectl.run("get machines -o name");
+
+    kubectl.run("scale machineset/big --replicas=300");
+    let controller = cluster.controller("--only machinesets");
+    until_replicas(300);
+    let machines = kubectl.list("machines");
+    assert_eq!(machines.len(), 300);
+    assert!(machines.iter().all(|machine| machine["status"].is_null()));
+    assert_eq!(first.lines().count(), 150);
+    assert!(!controller.output().contains("deleting"), "{}", controller.output());
+    assert!(kubectl.list("mcp").is_empty());
+}
+
+#[test]
+fn a_subsystem_whose_crds_are_anothers_is_left_alone_and_the_rest_runs() {
+    let cluster = Cluster::start();
+    let kubectl = &cluster.kubectl;
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    kubectl.create(&[json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "machines.machine.openshift.io"},
+        "spec": {
+            "group": "machine.openshift.io",
+            "scope": "Namespaced",
+            "names": {"kind": "Machine", "plural": "machines"},
+            "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
+        },
+    })]);
+    assert_has(&cluster.drover("install --crds-only").exited(0).stderr, "machines is left off");
+    assert_eq!(kubectl.get("crd/machines.machine.openshift.io")["metadata"]["generation"], 1);
+    kubectl.attempt("get crd/machinesets.machine.openshift.io").exited(1);
+    assert_has(&cluster.drover("controller --only machines").refusal(), "nothing for drover to do");
+
+    let _controller = cluster.controller("");
+    kubectl.create(&[file_config("a", "/etc/a", "")]);
+    until(|| kubectl.get("mcp/worker"), |pool| pool["status"]["configuration"]["source"][0]["name"] == "a");
+    assert_eq!(cluster.drover("status -o json").exited(0).json()["pools"][1]["name"], "worker");
+}

@@ -1,0 +1,44 @@
+//! What the end-to-end tests share.
+
+mod fleet;
+mod kubectl;
+pub mod objects;
+mod process;
+
+use std::time::{Duration, Instant};
+
+pub use self::fleet::{Fleet, Turn};
+pub use self::kubectl::{Change, Kubectl, condition, name, names};
+pub use self::process::{DROVER, Finished, Running, drover, run};
+
+/// Only a hang takes this long, even on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// Waits until `look` finds something. Its last complaint explains a failure.
+#[track_caller]
+pub fn eventually<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
+    let started = Instant::now();
+    loop {
+        match look() {
+            Ok(found) => return found,
+            Err(complaint) => assert!(started.elapsed() < PATIENCE, "gave up waiting: {complaint}"),
+        }
+        std::thread::sleep(POLL);
+    }
+}
+
+/// Waits until what `look` gives passes `test`, and returns that.
+#[track_caller]
+pub fn until<T: std::fmt::Debug>(mut look: impl FnMut() -> T, test: impl Fn(&T) -> bool) -> T {
+    eventually(|| {
+        let seen = look();
+        if test(&seen) { Ok(seen) } else { Err(format!("last saw {seen:#?}")) }
+    })
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is missing from:\n{text}");
+}

@@ -1,0 +1,63 @@
+//! Manifests for tests.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+pub fn machine_set(name: &str, replicas: u32) -> Value {
+    let provider = json!({"apiVersion": "drover.dev/v1alpha1", "kind": "HollowMachineProviderConfig"});
+    json!({
+        "apiVersion": "machine.openshift.io/v1beta1",
+        "kind": "MachineSet",
+        "metadata": {"name": name, "namespace": "openshift-machine-api"},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": {"set": name}},
+            "template": {"metadata": {"labels": {"set": name}}, "spec": {"providerSpec": {"value": provider}}},
+        },
+    })
+}
+
+/// A worker config. `ignition` is its Ignition config, without the version.
+pub fn config(name: &str, mut ignition: Value) -> Value {
+    ignition["ignition"] = json!({"version": "3.2.0"});
+    json!({
+        "apiVersion": "machineconfiguration.openshift.io/v1",
+        "kind": "MachineConfig",
+        "metadata": {"name": name, "labels": {"machineconfiguration.openshift.io/role": "worker"}},
+        "spec": {"config": ignition},
+    })
+}
+
+pub fn file(path: &str, text: &str) -> Value {
+    let source = format!("data:;base64,{}", BASE64_STANDARD.encode(text));
+    json!({"path": path, "mode": 0o644, "contents": {"source": source}})
+}
+
+/// A worker config of one file.
+pub fn file_config(name: &str, path: &str, text: &str) -> Value {
+    config(name, json!({"storage": {"files": [file(path, text)]}}))
+}
+
+/// A Deployment or DaemonSet in `default`, whose pods have the label `app`.
+pub fn workload(kind: &str, app: &str) -> Value {
+    let pod = json!({"containers": [{"name": "main", "image": "registry.example/app"}]});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"name": app, "namespace": "default"},
+        "spec": {
+            "selector": {"matchLabels": {"app": app}},
+            "template": {"metadata": {"labels": {"app": app}}, "spec": pod},
+        },
+    })
+}
+
+/// A disruption budget that lets none of an app's pods be evicted.
+pub fn strict_budget(app: &str) -> Value {
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app, "namespace": "default"},
+        "spec": {"maxUnavailable": 0, "unhealthyPodEvictionPolicy": "IfHealthyBudget", "selector": {"matchLabels": {"app": app}}},
+    })
+}
