@@ -48,6 +48,12 @@ impl Diagnostic {
         Self { place: Some((source.clone(), range)), ..self }
     }
 
+    /// Places it at a byte range of some text that is not a manifest, such as a template.
+    #[must_use]
+    pub fn in_text(self, name: &str, text: &str, range: Range<usize>) -> Self {
+        self.at(&Arc::new(Source { name: name.to_owned(), text: text.to_owned() }), range)
+    }
+
     /// `file:line:column`.
     pub fn location(&self) -> Option<String> {
         let (source, range) = self.place.as_ref()?;
@@ -125,6 +131,21 @@ impl Diagnostics {
             }
         }
         text
+    }
+}
+
+impl IntoIterator for Diagnostics {
+    type Item = Diagnostic;
+    type IntoIter = std::vec::IntoIter<Diagnostic>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl From<Diagnostic> for Diagnostics {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(vec![diagnostic])
     }
 }
 

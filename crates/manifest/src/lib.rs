@@ -5,6 +5,7 @@
 //! finding into a status.
 
 mod diagnostic;
+pub mod emit;
 mod files;
 mod finding;
 mod json;
@@ -20,6 +21,7 @@ mod yaml;
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use files::{list_files, read_paths};
 pub use finding::{FieldPath, Finding, Severity};
-pub use manifest::{Manifest, read_bytes};
+pub use manifest::{Manifest, decode, read_bytes, read_documents};
+pub use scalar::Dialect;
 pub use text::{counted, nearest, printable};
 pub use yaml::to_yaml;

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use crate::source::Source;
 use crate::spans::{Located, Spans};
-use crate::{Diagnostic, Diagnostics, FieldPath, Finding, json, printable, yaml};
+use crate::{Diagnostic, Diagnostics, Dialect, FieldPath, Finding, json, printable, scalar, yaml};
 
-/// An object that has an `apiVersion` and a `kind`, and knows where it was written.
+/// A document that knows where each of its parts was written.
 #[derive(Clone, Debug)]
 pub struct Manifest {
     value: Value,
@@ -18,26 +18,37 @@ pub struct Manifest {
 
 /// The objects in one file's contents, with Lists flattened. `name` is what diagnostics call the file.
 pub fn read_bytes(name: &str, bytes: &[u8], diagnostics: &mut Diagnostics) -> Vec<Manifest> {
-    let mut manifests = Vec::new();
-    match Source::decode(name, bytes) {
-        Ok(source) => {
-            for document in documents(&source, diagnostics) {
-                collect(&source, document, &mut manifests, diagnostics);
-            }
-        }
-        Err(fault) => diagnostics.push(fault),
-    }
-    manifests
+    let documents = read_documents(name, bytes, Dialect::Kubectl, diagnostics);
+    documents.into_iter().flat_map(|document| document.into_objects(diagnostics)).collect()
+}
+
+/// The documents in one file's contents, less the empty ones. They need not be Kubernetes objects.
+pub fn read_documents(
+    name: &str,
+    bytes: &[u8],
+    dialect: Dialect,
+    diagnostics: &mut Diagnostics,
+) -> Vec<Manifest> {
+    let Ok(source) = Source::decode(name, bytes).map_err(|fault| diagnostics.push(fault)) else {
+        return Vec::new();
+    };
+    let found = documents(&source, dialect, diagnostics).into_iter().filter(|found| !found.value.is_null());
+    found.map(|Located { value, spans }| Manifest { value, spans, source: source.clone() }).collect()
+}
+
+/// A file's contents as text: UTF-8 or UTF-16, less any byte-order mark.
+pub fn decode(name: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
+    Source::decode(name, bytes).map(|source| source.text.clone())
 }
 
 /// Like kubectl, goes by the first character, and tries YAML where JSON fails.
-fn documents(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Located> {
+fn documents(source: &Arc<Source>, dialect: Dialect, diagnostics: &mut Diagnostics) -> Vec<Located> {
     if !source.text.trim_start().starts_with('{') {
-        return yaml::parse(source, diagnostics);
+        return yaml::parse(source, dialect, diagnostics);
     }
     json::parse(source).unwrap_or_else(|json_fault| {
         let mut yaml_faults = Diagnostics::default();
-        let documents = yaml::parse(source, &mut yaml_faults);
+        let documents = yaml::parse(source, dialect, &mut yaml_faults);
         if yaml_faults.error_count() > 0 && source.name.ends_with(".json") {
             diagnostics.push(json_fault);
         } else {
@@ -82,6 +93,63 @@ impl Manifest {
         &self.value
     }
 
+    /// The whole object, without its places.
+    pub fn into_value(self) -> Value {
+        self.value
+    }
+
+    /// The Kubernetes objects in this document: itself, or a List's items. Anything else is an error.
+    pub fn into_objects(self, diagnostics: &mut Diagnostics) -> Vec<Self> {
+        let mut objects = Vec::new();
+        collect(&self.source, Located { value: self.value, spans: self.spans }, &mut objects, diagnostics);
+        objects
+    }
+
+    /// The object as Go reads it into the struct that `schema` describes: a number or a boolean in a text
+    /// field is the text that was typed, so `4.10` stays `4.10`, and `yes` in a boolean field is true.
+    pub fn coerced(&self, schema: &Value) -> Value {
+        let mut value = self.value.clone();
+        self.coerce(&mut value, &self.spans, schema);
+        value
+    }
+
+    fn coerce(&self, value: &mut Value, spans: &Spans, schema: &Value) {
+        match (schema["type"].as_str(), &mut *value) {
+            (Some("object"), Value::Object(fields)) => {
+                for (key, field) in fields {
+                    let known = schema["properties"].get(key).or(schema.get("additionalProperties"));
+                    known.zip(spans.entry(key)).inspect(|(schema, spans)| self.coerce(field, spans, schema));
+                }
+            }
+            (Some("array"), Value::Array(items)) => {
+                items
+                    .iter_mut()
+                    .zip(&spans.children)
+                    .for_each(|(item, spans)| self.coerce(item, spans, &schema["items"]));
+            }
+            (Some("string"), Value::Bool(_) | Value::Number(_)) => {
+                let typed = self.source.text.get(spans.range.clone());
+                *value = typed.map_or_else(|| value.to_string(), str::to_owned).into();
+            }
+            (Some("boolean"), Value::String(text)) => {
+                if let Some(boolean) = scalar::old_boolean(text) {
+                    *value = boolean.into();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What diagnostics call its file.
+    pub fn file(&self) -> &str {
+        &self.source.name
+    }
+
+    /// The text of its whole file.
+    pub fn file_text(&self) -> &str {
+        &self.source.text
+    }
+
     /// Its `apiVersion`.
     pub fn api_version(&self) -> &str {
         self.value["apiVersion"].as_str().unwrap_or_default()
@@ -118,7 +186,9 @@ impl Manifest {
         let subject =
             self.name().map_or_else(|| self.kind().to_owned(), |name| format!("{} {name}", self.kind()));
         let mut diagnostic = self.locate(finding);
-        diagnostic.message = format!("{}: {}", printable(&subject), diagnostic.message);
+        if !subject.trim().is_empty() {
+            diagnostic.message = format!("{}: {}", printable(subject.trim()), diagnostic.message);
+        }
         diagnostic
     }
 

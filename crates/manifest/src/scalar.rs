@@ -3,9 +3,20 @@
 use base64::Engine;
 use serde_json::Value;
 
+/// Whose rules a file is read by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    /// kubectl's, which are YAML 1.1's.
+    Kubectl,
+    /// Those of kustomize and the generators, which use version 3 of Go's reader: `yes`, `on` and their like
+    /// are text, and a mapping's own keys beat merged ones wherever the `<<` is.
+    Kustomize,
+}
+
 /// The value of a scalar. `tag` is the name of a standard tag, such as `str`.
-pub(crate) fn resolve(text: &str, plain: bool, tag: Option<&str>) -> Result<Value, String> {
+pub(crate) fn resolve(text: &str, plain: bool, tag: Option<&str>, dialect: Dialect) -> Result<Value, String> {
     let fits: fn(&Value) -> bool = match tag {
+        None if dialect == Dialect::Kustomize && old_boolean(text).is_some() => return Ok(text.into()),
         None if plain => return resolve_plain(text),
         Some("binary") => return binary(text),
         Some("null") => Value::is_null,
@@ -19,14 +30,23 @@ pub(crate) fn resolve(text: &str, plain: bool, tag: Option<&str>) -> Result<Valu
         .ok_or_else(|| format!("this is not a `!!{}`", tag.unwrap_or_default()))
 }
 
-fn resolve_plain(text: &str) -> Result<Value, String> {
+/// The booleans that YAML 1.2 dropped.
+pub(crate) fn old_boolean(text: &str) -> Option<bool> {
+    match text {
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(false),
+        _ => None,
+    }
+}
+
+pub(crate) fn resolve_plain(text: &str) -> Result<Value, String> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
+        "true" | "True" | "TRUE" => true.into(),
+        "false" | "False" | "FALSE" => false.into(),
         ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" | "-.inf"
         | "-.Inf" | "-.INF" => return Err(format!("JSON has no number `{text}`; quote it if it is text")),
-        _ => number(text).unwrap_or_else(|| text.into()),
+        _ => old_boolean(text).map(Value::from).or_else(|| number(text)).unwrap_or_else(|| text.into()),
     })
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::source::Source;
 use crate::spans::{Located, Spans};
-use crate::{Diagnostic, Diagnostics, Severity, limits, printable, scalar};
+use crate::{Diagnostic, Diagnostics, Dialect, Severity, limits, printable, scalar};
 
 /// Roughly what one value and its position take in memory, apart from text.
 const NODE_BYTES: usize = 128;
@@ -20,12 +20,13 @@ pub fn to_yaml(value: &Value) -> Result<String, impl std::error::Error + Send + 
 }
 
 /// Every document of a file. As in kubectl, each is parsed alone, so a fault in one hides none in the next.
-pub(crate) fn parse(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Located> {
+pub(crate) fn parse(source: &Arc<Source>, dialect: Dialect, diagnostics: &mut Diagnostics) -> Vec<Located> {
     let mut documents = Vec::new();
     let mut alias_budget = limits::ALIAS_BYTES;
     for part in split(&source.text) {
         let mut builder = Builder {
             source,
+            dialect,
             offset: part.start,
             open: Vec::new(),
             anchors: HashMap::new(),
@@ -87,6 +88,7 @@ struct Open {
 
 struct Builder<'a> {
     source: &'a Arc<Source>,
+    dialect: Dialect,
     offset: usize,
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
@@ -117,7 +119,8 @@ impl Builder<'_> {
             Event::Scalar { value: text, style, anchor_id, tag, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. });
                 let tag = tag.as_ref().map(|tag| tag.suffix());
-                let value = scalar::resolve(&text, plain, tag).map_err(|fault| self.fault(&range, fault))?;
+                let value = scalar::resolve(&text, plain, tag, self.dialect)
+                    .map_err(|fault| self.fault(&range, fault))?;
                 self.finish(
                     Node { is_merge_key: plain && text == "<<", ..Node::new(value, range) },
                     anchor_id,
@@ -200,10 +203,13 @@ impl Builder<'_> {
             Value::Array(items) => items.into_iter().zip(from.spans.children).collect(),
             single => vec![(single, from.spans)],
         };
-        for (mapping, places) in mappings.into_iter().rev() {
-            let Value::Object(mapping) = mapping else {
+        let own: Vec<_> = fields.keys().filter(|_| self.dialect == Dialect::Kustomize).cloned().collect();
+        for (mapping, mut places) in mappings.into_iter().rev() {
+            let Value::Object(mut mapping) = mapping else {
                 return Err(self.fault(&places.range, "`<<` takes a mapping or a list of mappings"));
             };
+            mapping.retain(|key, _| !own.contains(key));
+            places.children.retain(|child| child.key.as_ref().is_none_or(|(key, _)| !own.contains(key)));
             fields.extend(mapping);
             spans.children.extend(places.children);
         }

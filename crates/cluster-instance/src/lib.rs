@@ -1,0 +1,1 @@
+//! Expands a ClusterInstance into the objects that install its cluster.

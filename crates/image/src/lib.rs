@@ -1,0 +1,1 @@
+//! Reads files out of OCI images.

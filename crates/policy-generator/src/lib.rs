@@ -1,0 +1,1 @@
+//! Turns a PolicyGenerator into policies.

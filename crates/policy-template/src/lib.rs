@@ -1,0 +1,1 @@
+//! Turns a PolicyGenTemplate into policies.

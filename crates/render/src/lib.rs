@@ -1,0 +1,1 @@
+//! Turns files, directories and kustomizations into objects.

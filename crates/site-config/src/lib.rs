@@ -1,0 +1,1 @@
+//! Turns a SiteConfig into the objects that install its clusters.

@@ -1,0 +1,1 @@
+//! Go templates with the sprig functions, and positions in their errors.
