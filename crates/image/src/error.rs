@@ -1,0 +1,115 @@
+//! Why an image cannot be read.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::{Digest, Reference};
+
+/// An image that cannot be read. It never holds credentials.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read the image {image}: {fault}")]
+pub struct Error {
+    /// Its reference.
+    pub image: String,
+    /// What went wrong.
+    pub fault: Fault,
+}
+
+impl Error {
+    pub(crate) fn new(reference: &Reference, fault: Fault) -> Self {
+        Self { image: shown(&reference.to_string()), fault }
+    }
+}
+
+/// What went wrong with an image.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// The registry did not answer, or is out of order.
+    #[error("{registry} is unreachable: {cause}")]
+    Unreachable {
+        /// Its host.
+        registry: String,
+        /// The network's reason, or the registry's status.
+        cause: String,
+    },
+    /// The registry wants a login, and there is none.
+    #[error(
+        "{registry} wants a login; run `podman login {registry}`, or set REGISTRY_AUTH_FILE to a pull secret \
+         (credential helpers are not used)"
+    )]
+    LoginNeeded {
+        /// Its host.
+        registry: String,
+    },
+    /// The registry does not let this login read the image.
+    #[error(
+        "{registry} refused the login in {}; check the image's name, and run `podman login {registry}` again",
+        file.display()
+    )]
+    LoginRefused {
+        /// Its host.
+        registry: String,
+        /// Where the login came from.
+        file: PathBuf,
+    },
+    /// The image, or a part of it, is not there.
+    #[error("{0}")]
+    Missing(String),
+    /// Something is not as the specifications require, or is not safe to use.
+    #[error("{0}")]
+    Invalid(String),
+    /// Some content is not what its digest promises.
+    #[error("the content of {0} does not match that digest, so it is damaged or has been altered")]
+    Mismatch(Digest),
+    /// One of the [`limits`](crate::limits) is exceeded.
+    #[error("it is over the limit of {limit} {unit}")]
+    TooLarge {
+        /// The most that is allowed.
+        limit: u64,
+        /// What is counted.
+        unit: &'static str,
+    },
+    /// A layer or a document could not be read to its end.
+    #[error("its content is unreadable: {}", shown(&causes(.0)))]
+    Stream(io::Error),
+    /// A file on this machine could not be read or written.
+    #[error("{}: {cause}", shown(&path.to_string_lossy()))]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// The system's reason.
+        cause: io::Error,
+    },
+    /// The program is stopping.
+    #[error("the work was interrupted")]
+    Interrupted,
+}
+
+impl Fault {
+    pub(crate) fn file(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::File { path: path.to_owned(), cause }
+    }
+
+    /// Says where JSON is wrong without quoting it, since it may hold a password.
+    pub(crate) fn json(what: &str, error: &serde_json::Error) -> Self {
+        Self::Invalid(format!("{what} is not valid, at line {} column {}", error.line(), error.column()))
+    }
+}
+
+/// Readers pass their own faults through `io::Error`.
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Stream)
+    }
+}
+
+/// An error's text, with that of its causes.
+pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// Another's text, made safe for a terminal.
+pub(crate) fn shown(text: &str) -> String {
+    text.escape_debug().to_string()
+}

@@ -1,0 +1,119 @@
+//! Leads from a reference to one image, wherever that is kept.
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use crate::archive::Archive;
+use crate::manifest::{self, Configuration, Descriptor, Document, Image, Layer, SavedImage};
+use crate::registry::Registry;
+use crate::stream::read_document;
+use crate::{Digest, Fault, Format, Local, Reference, Remote, limits};
+
+/// Where an image's content comes from.
+pub(crate) enum Source {
+    Registry(Box<Registry>),
+    Archive(Archive),
+}
+
+/// An image whose manifest has been read.
+pub(crate) struct Opened {
+    pub source: Source,
+    pub image: Image,
+    /// What a registry knows it by, which may be the digest of an index.
+    pub published: Option<Digest>,
+}
+
+pub(crate) fn open(reference: &Reference, auth_files: &[PathBuf]) -> Result<Opened, Fault> {
+    match reference {
+        Reference::Remote(remote) => open_remote(remote, auth_files),
+        Reference::Local(Local { format, path, tag }) => match format {
+            Format::Layout => open_layout(Archive::Directory(path.clone()), tag.as_deref()),
+            Format::OciArchive => open_layout(Archive::tar(path)?, tag.as_deref()),
+            Format::DockerArchive => open_saved(Archive::tar(path)?, tag.as_deref()),
+        },
+    }
+}
+
+fn open_remote(remote: &Remote, auth_files: &[PathBuf]) -> Result<Opened, Fault> {
+    let mut registry = Registry::connect(remote, auth_files)?;
+    let bytes = registry.manifest(&remote.version())?;
+    let digest = remote.digest.clone().unwrap_or_else(|| Digest::of(&bytes));
+    let mut source = Source::Registry(Box::new(registry));
+    let image = source.descend(digest.clone(), bytes)?;
+    Ok(Opened { source, image, published: Some(digest) })
+}
+
+fn open_layout(mut archive: Archive, tag: Option<&str>) -> Result<Opened, Fault> {
+    let index: Document = manifest::parse("index.json", &read_document(archive.open("index.json")?)?)?;
+    let tagged = manifest::by_tag(index.manifests.unwrap_or_default(), tag, Descriptor::names)?;
+    let digest = match tagged.as_slice() {
+        [only] => only.digest.clone(),
+        _ => manifest::for_platform(tagged, manifest::architecture())?,
+    };
+    let mut source = Source::Archive(archive);
+    let bytes = source.manifest(&digest)?;
+    Ok(Opened { image: source.descend(digest, bytes)?, source, published: None })
+}
+
+fn open_saved(mut archive: Archive, tag: Option<&str>) -> Result<Opened, Fault> {
+    let images: Vec<SavedImage> =
+        manifest::parse("manifest.json", &read_document(archive.open("manifest.json")?)?)?;
+    let tagged = manifest::by_tag(images, tag, |image| {
+        image.repo_tags.iter().flatten().map(String::as_str).collect()
+    })?;
+    let saved =
+        tagged.into_iter().next().ok_or_else(|| Fault::Missing("the archive holds no image".to_owned()))?;
+    let bytes = read_document(archive.open(&saved.config)?)?;
+    let digests = manifest::parse::<Configuration>("its configuration", &bytes)?.rootfs.diff_ids;
+    if digests.len() != saved.layers.len() {
+        return Err(Fault::Invalid("its configuration and manifest.json list different layers".to_owned()));
+    }
+    let layers = digests.into_iter().zip(saved.layers);
+    let layers = layers.map(|(digest, file)| Layer { digest, is_digest_of_plain: true, file }).collect();
+    let image = Image { digest: Digest::of(&bytes), layers };
+    Ok(Opened { source: Source::Archive(archive), image, published: None })
+}
+
+impl Source {
+    /// Follows indexes from the document `bytes` down to this machine's image.
+    fn descend(&mut self, mut digest: Digest, mut bytes: Vec<u8>) -> Result<Image, Fault> {
+        for _ in 0..=limits::INDEX_DEPTH {
+            digest.check(&bytes)?;
+            match manifest::parse("its manifest", &bytes)? {
+                Document { manifests: Some(manifests), layers: None } => {
+                    digest = manifest::for_platform(manifests, manifest::architecture())?;
+                    bytes = self.manifest(&digest)?;
+                }
+                Document { manifests: None, layers: Some(layers) } => {
+                    let layer = |Descriptor { digest, .. }| Layer {
+                        file: manifest::blob_file(&digest),
+                        digest,
+                        is_digest_of_plain: false,
+                    };
+                    return Ok(Image { digest, layers: layers.into_iter().map(layer).collect() });
+                }
+                _ => {
+                    return Err(Fault::Invalid(
+                        "its manifest is neither OCI's nor Docker's schema 2".to_owned(),
+                    ));
+                }
+            }
+        }
+        Err(Fault::TooLarge { limit: limits::INDEX_DEPTH as u64, unit: "nested indexes" })
+    }
+
+    fn manifest(&mut self, digest: &Digest) -> Result<Vec<u8>, Fault> {
+        match self {
+            Self::Registry(registry) => registry.manifest(&digest.to_string()),
+            Self::Archive(archive) => read_document(archive.open(&manifest::blob_file(digest))?),
+        }
+    }
+
+    /// A layer's bytes, not yet verified.
+    pub fn layer(&mut self, layer: &Layer) -> Result<Box<dyn Read + '_>, Fault> {
+        match self {
+            Self::Registry(registry) => Ok(Box::new(registry.blob(&layer.digest)?)),
+            Self::Archive(archive) => archive.open(&layer.file),
+        }
+    }
+}
