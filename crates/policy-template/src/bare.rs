@@ -44,8 +44,28 @@ impl BareObjects {
     }
 
     pub fn into_objects(self) -> impl Iterator<Item = Value> {
-        self.groups.into_iter().flatten()
+        let mut objects = Vec::new();
+        self.groups.into_iter().flatten().for_each(|object| as_kustomize_reads(object, &mut objects));
+        objects.into_iter()
     }
+}
+
+/// kustomize opens Lists, makes every annotation text, and drops `annotations` if there are none.
+fn as_kustomize_reads(mut object: Value, objects: &mut Vec<Value>) {
+    let is_list = object["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    if let Some(Value::Array(items)) = object.get_mut("items").filter(|_| is_list) {
+        return items.drain(..).filter(Value::is_object).for_each(|item| as_kustomize_reads(item, objects));
+    }
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut)
+        && let Some(Value::Object(mut annotations)) = metadata.remove("annotations")
+        && !annotations.is_empty()
+    {
+        for value in annotations.values_mut().filter(|value| !value.is_string()) {
+            *value = if value.is_array() || value.is_object() { "".into() } else { value.to_string().into() };
+        }
+        metadata.insert("annotations".to_owned(), annotations.into());
+    }
+    objects.push(object);
 }
 
 /// Kind, name and any namespace.

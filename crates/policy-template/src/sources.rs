@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drover_generator::{Context, Files, Folder, Parsed, ReadError, shown};
-use drover_manifest::{Diagnostics, Dialect, Finding, nearest, printable};
+use drover_manifest::{Diagnostic, Diagnostics, Dialect, Finding, Severity, nearest, printable};
 
 use crate::template::Entry;
 
@@ -42,10 +42,13 @@ impl<'a> Sources<'a> {
         diagnostics: &mut Diagnostics,
     ) -> Option<Arc<Parsed>> {
         let parsed = self.find(entry, diagnostics).map_err(|fault| findings.push(fault)).ok()??;
-        if parsed.diagnostics.iter().next().is_some() && self.reported.insert(entry.file_name.to_owned()) {
-            diagnostics.extend(parsed.diagnostics.iter().cloned());
+        if parsed.diagnostics.iter().next().is_none() {
+            return Some(parsed);
         }
-        (parsed.diagnostics.error_count() == 0).then_some(parsed)
+        if self.reported.insert(entry.file_name.to_owned()) {
+            diagnostics.extend(parsed.diagnostics.iter().cloned().map(refusal));
+        }
+        None
     }
 
     /// `None` if the reference folder was needed and could not be had, which `diagnostics` then explains.
@@ -89,6 +92,14 @@ impl<'a> Sources<'a> {
             _ => fault,
         })
     }
+}
+
+/// The reader only warns of a repeated key, but upstream's refuses it.
+fn refusal(mut fault: Diagnostic) -> Diagnostic {
+    if std::mem::replace(&mut fault.severity, Severity::Error) == Severity::Warning {
+        return fault.help("remove one of them: a source file may not repeat a key");
+    }
+    fault
 }
 
 fn parse(files: &Files, folder: &Path, entry: &Entry<'_>) -> Result<Option<Arc<Parsed>>, Finding> {
