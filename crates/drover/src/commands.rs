@@ -1,10 +1,13 @@
 //! One module for each command.
 
+pub mod check;
 pub mod config;
 pub mod controller;
 pub mod init;
 pub mod install;
 pub mod kubectl;
+pub mod plugin;
+pub mod render;
 pub mod status;
 pub mod up;
 
@@ -29,6 +32,13 @@ impl Outcome {
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Text,
+    Json,
+}
+
+/// How objects are printed.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ObjectFormat {
+    Yaml,
     Json,
 }
 

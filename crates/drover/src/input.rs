@@ -3,20 +3,16 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use anyhow::bail;
 use drover_api::machine::{Machine, MachineSet, MachineSpec};
 use drover_api::machine_config::{MachineConfig, MachineConfigPool};
 use drover_local::hollow::{HollowSpec, PROVIDER_KIND};
-use drover_manifest::{
-    Diagnostics, FieldPath, Finding, Manifest, counted, nearest, printable, read_paths, schema,
-};
+use drover_manifest::{Diagnostics, FieldPath, Finding, Manifest, nearest, printable, read_paths, schema};
 use drover_nodes::{pools, render};
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::subsystems::Subsystem;
-use crate::terminal;
 
 /// Kinds from which upstream makes MachineConfigs, so that a render without them is short of something.
 const UNRENDERED_KINDS: [&str; 2] = ["KubeletConfig", "ContainerRuntimeConfig"];
@@ -92,18 +88,24 @@ impl Input {
                 }));
             }
             if let Some(kind) = kind {
-                // The controllers write this, and would have to fight a saved copy.
-                value.as_object_mut().map(|fields| fields.remove("status"));
-                let faults = schema::check(&value, &kind.schema, &FieldPath::default());
-                schema::prune(&mut value, &kind.schema);
-                let is_readable = !faults.iter().any(Finding::is_error);
-                findings.extend(faults);
-                findings.extend(if is_readable { input.validate(&kind.kind, &value) } else { Vec::new() });
+                findings.extend(input.admit(kind, &mut value));
             }
             input.diagnostics.extend(findings.iter().map(|finding| manifest.diagnose(finding.clone())));
             input.objects.extend(is_wanted.then_some(Object { manifest, value, reported: findings }));
         }
         input
+    }
+
+    /// Finds the faults of an object of one of drover's kinds, and makes it what should be stored.
+    fn admit(&mut self, kind: &Known, value: &mut Value) -> Vec<Finding> {
+        // The controllers write this, and would have to fight a saved copy.
+        value.as_object_mut().map(|fields| fields.remove("status"));
+        let mut findings = schema::check(value, &kind.schema, &FieldPath::default());
+        schema::prune(value, &kind.schema);
+        if !findings.iter().any(Finding::is_error) {
+            findings.extend(self.validate(&kind.kind, value));
+        }
+        findings
     }
 
     fn validate(&mut self, kind: &str, value: &Value) -> Vec<Finding> {
@@ -160,14 +162,32 @@ impl Input {
         }
         rendering.config
     }
+}
 
-    /// Prints all that was found, and fails if any of it is an error.
-    pub fn report(&self) -> anyhow::Result<()> {
-        terminal::print_diagnostics(&self.diagnostics);
-        match self.diagnostics.error_count() {
-            0 => Ok(()),
-            errors => bail!("the input has {}, so nothing was done", counted(errors, "error")),
-        }
+/// MachineConfigs and their pools, for `check`.
+pub struct NodeKinds(Vec<Known>);
+
+impl NodeKinds {
+    pub fn new() -> Self {
+        Self(known_kinds(&[Subsystem::Nodes]))
+    }
+}
+
+impl drover_render::Validator for NodeKinds {
+    fn kinds(&self) -> Vec<&str> {
+        self.0.iter().map(|known| known.kind.as_str()).collect()
+    }
+
+    fn validate(&self, object: &Value) -> Vec<Finding> {
+        let is_it = |known: &&Known| {
+            object["kind"] == known.kind
+                && object["apiVersion"] == format!("{}/{}", known.group, known.version)
+        };
+        self.0
+            .iter()
+            .find(is_it)
+            .map(|known| Input::default().admit(known, &mut object.clone()))
+            .unwrap_or_default()
     }
 }
 

@@ -15,7 +15,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{Outcome, config, controller, init, install, kubectl, status, up};
+use crate::commands::{
+    Outcome, check, config, controller, init, install, kubectl, plugin, render, status, up,
+};
 
 /// The hidden command through which `up` starts each of its children.
 const TETHER: &str = "tether";
@@ -44,6 +46,13 @@ enum Command {
     Status(status::Arguments),
     /// Run kubectl against the local control plane
     Kubectl(kubectl::Arguments),
+    /// Print the objects of files, directories and kustomizations, with their generators run
+    Render(render::Arguments),
+    /// Find every fault in a repository, and print no objects
+    Check(check::Arguments),
+    /// Set drover up as kustomize's generator plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
     /// Render, apply or verify node configuration, with no cluster
     #[command(subcommand)]
     Config(config::Command),
@@ -70,10 +79,18 @@ fn run() -> anyhow::Result<Outcome> {
     {
         return Err(drover_local::control_plane::exec_tethered(rest.to_vec()).into());
     }
+    if let [started_as, rest @ ..] = words.as_slice()
+        && drover_render::plugin::is_plugin(started_as.as_ref())
+    {
+        return plugin::generate(started_as.as_ref(), rest);
+    }
     let Arguments { command, verbose } = Arguments::parse_from(words);
     terminal::start_log(verbose);
     match command {
         Command::Init(arguments) => init::run(&arguments),
+        Command::Render(arguments) => render::run(arguments),
+        Command::Check(arguments) => check::run(arguments),
+        Command::Plugin(command) => plugin::run(command),
         Command::Config(command) => config::run(command),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),

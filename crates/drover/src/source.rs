@@ -57,7 +57,7 @@ impl Source {
             bail!("the source must be a directory or a file, since it is read again whenever it changes");
         }
         let (fingerprint, input) = (fingerprint(path), read(path));
-        input.report()?;
+        terminal::report(&input.diagnostics)?;
         Ok(Self { path: path.to_owned(), fingerprint, objects: input.objects })
     }
 }
@@ -71,7 +71,7 @@ fn read(path: &Path) -> Input {
         );
         input
             .diagnostics
-            .push(object.manifest.diagnose(fault.help("give it the output of `kustomize build`")));
+            .push(object.manifest.diagnose(fault.help("give it a file with the output of `drover render`")));
     }
     let names: Vec<_> = input.pools.iter().map(|pool| pool.name_any()).collect();
     for name in names.iter().map(String::as_str).chain([pools::MASTER, pools::WORKER]) {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
-use drover_manifest::Diagnostics;
+use drover_manifest::{Diagnostics, counted};
 use jiff::Zoned;
 use serde::Serialize;
 use tracing::{Event, Level, Subscriber};
@@ -15,6 +15,9 @@ use tracing_subscriber::fmt::format::{FormatEvent, FormatFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, layer};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
+
+/// The size of a pipe, so that a fleet's manifests take few system calls.
+const OUTPUT_BUFFER: usize = 64 << 10;
 
 static IS_LOG_STOPPED: AtomicBool = AtomicBool::new(false);
 
@@ -51,9 +54,14 @@ pub fn quoted(path: &Path) -> String {
     if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
-/// A reader that has seen enough, such as `head`, is no failure.
 pub fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+    print_with(|out| out.write_all(text.as_bytes()))
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = io::BufWriter::with_capacity(OUTPUT_BUFFER, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot write the output"),
     }
@@ -70,6 +78,21 @@ pub fn tell(text: &str) {
 
 pub fn print_diagnostics(diagnostics: &Diagnostics) {
     tell(&diagnostics.render(takes_colour(&io::stderr())));
+}
+
+/// Prints all that was found, and fails if any of it is an error.
+pub fn report(diagnostics: &Diagnostics) -> anyhow::Result<()> {
+    if diagnostics.error_count() > 0 {
+        return Err(refused(diagnostics.clone()));
+    }
+    print_diagnostics(diagnostics);
+    Ok(())
+}
+
+/// Prints the faults for which some input is refused, and gives the error that sums them up.
+pub fn refused(diagnostics: Diagnostics) -> anyhow::Error {
+    print_diagnostics(&diagnostics);
+    anyhow::anyhow!("the input has {}, so nothing was done", counted(diagnostics.error_count(), "error"))
 }
 
 pub fn print_error(error: &anyhow::Error) {

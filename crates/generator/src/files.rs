@@ -1,6 +1,6 @@
 //! Reads a repository without leaving it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
@@ -17,6 +17,7 @@ pub struct Files {
     /// Directories outside the root that the user has named.
     allowed: RwLock<Vec<PathBuf>>,
     parsed: RwLock<HashMap<(PathBuf, Dialect), Arc<Parsed>>>,
+    read: RwLock<BTreeMap<PathBuf, PathBuf>>,
 }
 
 /// One file's documents, and what was wrong with its text.
@@ -135,19 +136,35 @@ impl Files {
     /// A regular file's contents.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>, ReadError> {
         let real = self.resolve(path)?;
+        let bytes = Self::contents(&real, path)?;
+        self.read.write().entry(real).or_insert_with(|| path.to_owned());
+        Ok(bytes)
+    }
+
+    /// Like [`Files::read`], without counting as a use of the file.
+    pub fn peek(&self, path: &Path) -> Result<Vec<u8>, ReadError> {
+        Self::contents(&self.resolve(path)?, path)
+    }
+
+    fn contents(real: &Path, path: &Path) -> Result<Vec<u8>, ReadError> {
         // Opening a pipe would wait for ever.
         let found = real.metadata().map_err(failed(path))?;
         if !found.is_file() {
             return Err(ReadError::NotAFile(path.to_owned()));
         }
         let mut bytes = Vec::with_capacity(found.len().min(limits::FILE_BYTES) as usize + 1);
-        File::open(&real)
+        File::open(real)
             .and_then(|file| file.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes))
             .map_err(failed(path))?;
         if bytes.len() as u64 > limits::FILE_BYTES {
             return Err(ReadError::TooLarge(path.to_owned()));
         }
         Ok(bytes)
+    }
+
+    /// The files that have been read: each one's resolved path, with the path that it was first asked for by.
+    pub fn read_so_far(&self) -> BTreeMap<PathBuf, PathBuf> {
+        self.read.read().clone()
     }
 
     /// A file's documents, read afresh.

@@ -1,5 +1,6 @@
 //! Faults that point into a file, and how they are printed.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -54,11 +55,16 @@ impl Diagnostic {
         self.at(&Arc::new(Source { name: name.to_owned(), text: text.to_owned() }), range)
     }
 
-    /// `file:line:column`.
-    pub fn location(&self) -> Option<String> {
+    /// Its file, line and column.
+    pub fn position(&self) -> Option<(&str, usize, usize)> {
         let (source, range) = self.place.as_ref()?;
         let (line, column) = source.position(range.start);
-        Some(format!("{}:{line}:{column}", source.name))
+        Some((&source.name, line, column))
+    }
+
+    /// `file:line:column`.
+    pub fn location(&self) -> Option<String> {
+        self.position().map(|(file, line, column)| format!("{file}:{line}:{column}"))
     }
 
     /// The message with the source line under it.
@@ -117,6 +123,20 @@ impl Diagnostics {
     /// How many refuse the input.
     pub fn error_count(&self) -> usize {
         self.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count()
+    }
+
+    /// Keeps the first of those that say the same about one place, as a fault in a shared file would.
+    pub fn dedup(&mut self) {
+        let mut seen = HashSet::new();
+        self.0.retain(|each| {
+            let place = each.place.as_ref().map(|(source, range)| (source.name.clone(), range.start));
+            seen.insert((place, each.message.clone()))
+        });
+    }
+
+    /// Makes every warning an error.
+    pub fn make_strict(&mut self) {
+        self.0.iter_mut().for_each(|each| each.severity = Severity::Error);
     }
 
     /// Warnings, then errors, so that the errors are what stays on the screen.

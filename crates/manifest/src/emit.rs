@@ -57,6 +57,49 @@ pub fn write(value: &Value, layout: Layout, sink: &mut impl Sink) {
     writer.node(value, 0, Place { indent: step, column: 0, step });
 }
 
+/// Appends a value as indented JSON, with no line break at its end. Its later lines start at `indent`.
+pub fn write_json(value: &Value, indent: usize, sink: &mut impl Sink) {
+    let (brackets, entries): (_, Vec<_>) = match value {
+        Value::Object(fields) if !fields.is_empty() => {
+            (["{", "}"], fields.iter().map(|(key, field)| (Some(key), field)).collect())
+        }
+        Value::Array(items) if !items.is_empty() => {
+            (["[", "]"], items.iter().map(|item| (None, item)).collect())
+        }
+        Value::String(text) if text.len() >= LONG_TEXT => {
+            let nowhere = Place { indent: 0, column: 0, step: 0 };
+            return sink.push_long(text, nowhere, &|out| out.push_str(&json_text(text)));
+        }
+        _ => return sink.push(&value.to_string()),
+    };
+    sink.push(brackets[0]);
+    for (index, (key, item)) in entries.into_iter().enumerate() {
+        sink.push(if index == 0 { "\n" } else { ",\n" });
+        spaces(sink, indent + 2);
+        if let Some(key) = key {
+            sink.push(&json_text(key));
+            sink.push(": ");
+        }
+        write_json(item, indent + 2, sink);
+    }
+    sink.push("\n");
+    spaces(sink, indent);
+    sink.push(brackets[1]);
+}
+
+fn json_text(text: &str) -> String {
+    serde_json::to_string(text).unwrap_or_default()
+}
+
+fn spaces(sink: &mut impl Sink, mut count: usize) {
+    const SPACES: &str = "                                ";
+    while count > 0 {
+        let part = count.min(SPACES.len());
+        sink.push(&SPACES[..part]);
+        count -= part;
+    }
+}
+
 struct Writer<'a, S> {
     sink: &'a mut S,
     layout: Layout,
@@ -74,7 +117,7 @@ impl<S: Sink> Writer<'_, S> {
             Value::Object(fields) if !fields.is_empty() => self.mapping(fields, indent),
             Value::Array(items) if !items.is_empty() => {
                 for (index, item) in items.iter().enumerate() {
-                    self.spaces(if index == 0 { 0 } else { indent });
+                    spaces(self.sink, if index == 0 { 0 } else { indent });
                     self.sink.push("- ");
                     self.node(item, indent + 2, Place { indent: indent + 2, column: indent + 2, step: 2 });
                 }
@@ -107,14 +150,14 @@ impl<S: Sink> Writer<'_, S> {
         }
         let inner = if self.layout == Layout::Kubernetes { indent + 2 } else { (indent + 4) / 4 * 4 };
         for (index, (key, value)) in entries.into_iter().enumerate() {
-            self.spaces(if index == 0 { 0 } else { indent });
+            spaces(self.sink, if index == 0 { 0 } else { indent });
             self.scratch.clear();
             scalar::key(key, &mut self.scratch);
             if key.len() > LONGEST_SIMPLE_KEY || self.scratch.len() > 4 * LONGEST_SIMPLE_KEY {
                 self.sink.push("? ");
                 self.sink.push(&self.scratch);
                 self.sink.push("\n");
-                self.spaces(indent);
+                spaces(self.sink, indent);
                 self.sink.push(": ");
                 self.node(value, indent + 2, Place { indent: indent + 2, column: indent + 2, step: 2 });
                 continue;
@@ -128,21 +171,12 @@ impl<S: Sink> Writer<'_, S> {
                 _ => None,
             };
             self.sink.push(if below.is_some() { ":\n" } else { ": " });
-            self.spaces(below.unwrap_or_default());
+            spaces(self.sink, below.unwrap_or_default());
             self.node(
                 value,
                 below.unwrap_or_default(),
                 Place { indent: inner, column, step: inner - indent },
             );
-        }
-    }
-
-    fn spaces(&mut self, mut count: usize) {
-        const SPACES: &str = "                                ";
-        while count > 0 {
-            let part = count.min(SPACES.len());
-            self.sink.push(&SPACES[..part]);
-            count -= part;
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde_json::Value;
+
 use crate::{nearest, printable};
 
 /// Whether something stops the work or only deserves a look.
@@ -37,6 +39,42 @@ impl FieldPath {
     /// The path of an item of this list.
     pub fn index(&self, index: usize) -> Self {
         self.then(Step::Index(index))
+    }
+
+    /// The path that goes on from this one by `rest`.
+    pub fn join(&self, rest: &Self) -> Self {
+        Self([&self.0[..], &rest.0[..]].concat())
+    }
+
+    /// What this path leads to in `root`, or null.
+    pub fn find<'a>(&self, root: &'a Value) -> &'a Value {
+        self.0.iter().fold(root, |value, step| match step {
+            Step::Key(key) => &value[key],
+            Step::Index(index) => &value[index],
+        })
+    }
+
+    /// Calls `visit` on `value`, which is at this path, and on all that is in it, parents first.
+    pub fn walk<'a>(&mut self, value: &'a Value, visit: &mut impl FnMut(&Self, &'a Value)) {
+        visit(self, value);
+        let fields =
+            value.as_object().into_iter().flatten().map(|(key, field)| (Step::Key(key.clone()), field));
+        let items = value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(|(index, item)| (Step::Index(index), item));
+        for (step, child) in fields.chain(items) {
+            self.0.push(step);
+            self.walk(child, visit);
+            self.0.pop();
+        }
+    }
+
+    /// The last key on the way.
+    pub fn last_key(&self) -> Option<&str> {
+        self.0.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None })
     }
 
     fn then(&self, step: Step) -> Self {

@@ -14,6 +14,8 @@ pub struct Manifest {
     value: Value,
     spans: Spans,
     source: Arc<Source>,
+    /// See [`Manifest::relayed`].
+    is_relayed: bool,
 }
 
 /// The objects in one file's contents, with Lists flattened. `name` is what diagnostics call the file.
@@ -33,7 +35,9 @@ pub fn read_documents(
         return Vec::new();
     };
     let found = documents(&source, dialect, diagnostics).into_iter().filter(|found| !found.value.is_null());
-    found.map(|Located { value, spans }| Manifest { value, spans, source: source.clone() }).collect()
+    found
+        .map(|Located { value, spans }| Manifest { value, spans, source: source.clone(), is_relayed: false })
+        .collect()
 }
 
 /// A file's contents as text: UTF-8 or UTF-16, less any byte-order mark.
@@ -64,7 +68,8 @@ fn collect(
     manifests: &mut Vec<Manifest>,
     diagnostics: &mut Diagnostics,
 ) {
-    let mut manifest = Manifest { value: document.value, spans: document.spans, source: source.clone() };
+    let mut manifest =
+        Manifest { value: document.value, spans: document.spans, source: source.clone(), is_relayed: false };
     if manifest.value.is_null() {
         return;
     }
@@ -128,8 +133,14 @@ impl Manifest {
                     .for_each(|(item, spans)| self.coerce(item, spans, &schema["items"]));
             }
             (Some("string"), Value::Bool(_) | Value::Number(_)) => {
-                let typed = self.source.text.get(spans.range.clone());
+                let typed = self.source.text.get(spans.range.clone()).filter(|_| !self.is_relayed);
                 *value = typed.map_or_else(|| value.to_string(), str::to_owned).into();
+            }
+            (Some("string"), Value::String(text)) if !self.is_relayed => {
+                let typed = self.source.text.get(spans.range.clone());
+                if let Some(date) = text.strip_suffix(scalar::MIDNIGHT).filter(|date| typed == Some(date)) {
+                    *value = date.into();
+                }
             }
             (Some("boolean"), Value::String(text)) => {
                 if let Some(boolean) = scalar::old_boolean(text) {
@@ -138,6 +149,17 @@ impl Manifest {
             }
             _ => {}
         }
+    }
+
+    /// This object as a plugin gets it. kustomize passes it through JSON, which forgets that 4.1 was typed `4.10`.
+    #[must_use]
+    pub fn relayed(self) -> Self {
+        Self { is_relayed: true, ..self }
+    }
+
+    /// A scalar as it stands in the file, with any quotes.
+    pub fn typed(&self, field: &FieldPath) -> Option<&str> {
+        self.source.text.get(self.spans.at(field)?.range.clone())
     }
 
     /// What diagnostics call its file.

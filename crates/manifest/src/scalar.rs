@@ -9,7 +9,7 @@ pub enum Dialect {
     /// kubectl's, which are YAML 1.1's.
     Kubectl,
     /// Those of kustomize and the generators, which use version 3 of Go's reader: `yes`, `on` and their like
-    /// are text, and a mapping's own keys beat merged ones wherever the `<<` is.
+    /// are text, a date is a time, and a mapping's own keys beat merged ones wherever the `<<` is.
     Kustomize,
 }
 
@@ -17,6 +17,9 @@ pub enum Dialect {
 pub(crate) fn resolve(text: &str, plain: bool, tag: Option<&str>, dialect: Dialect) -> Result<Value, String> {
     let fits: fn(&Value) -> bool = match tag {
         None if dialect == Dialect::Kustomize && old_boolean(text).is_some() => return Ok(text.into()),
+        None if plain && dialect == Dialect::Kustomize && is_date(text) => {
+            return Ok(format!("{text}{MIDNIGHT}").into());
+        }
         None if plain => return resolve_plain(text),
         Some("binary") => return binary(text),
         Some("null") => Value::is_null,
@@ -28,6 +31,19 @@ pub(crate) fn resolve(text: &str, plain: bool, tag: Option<&str>, dialect: Diale
     Some(resolve_plain(text)?)
         .filter(fits)
         .ok_or_else(|| format!("this is not a `!!{}`", tag.unwrap_or_default()))
+}
+
+/// What Go adds to a date that it has read as a time.
+pub(crate) const MIDNIGHT: &str = "T00:00:00Z";
+
+fn is_date(text: &str) -> bool {
+    let fits = |(index, byte): (usize, u8)| {
+        if index == 4 || index == 7 { byte == b'-' } else { byte.is_ascii_digit() }
+    };
+    text.len() == 10
+        && text.bytes().enumerate().all(fits)
+        && ("01"..="12").contains(&&text[5..7])
+        && ("01"..="31").contains(&&text[8..])
 }
 
 /// The booleans that YAML 1.2 dropped.

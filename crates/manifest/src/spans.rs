@@ -33,15 +33,22 @@ impl Spans {
         self.children.iter().rfind(|child| child.key.as_ref().is_some_and(|(name, _)| name == key))
     }
 
+    pub fn at(&self, field: &FieldPath) -> Option<&Self> {
+        field.0.iter().try_fold(self, Self::child)
+    }
+
+    fn child(&self, step: &Step) -> Option<&Self> {
+        match step {
+            Step::Key(key) => self.entry(key),
+            Step::Index(index) => self.children.get(*index),
+        }
+    }
+
     /// The place of a field, or of its nearest ancestor if it is absent.
     pub fn find(&self, field: &FieldPath, prefer_key: bool) -> Range<usize> {
         let mut node = self;
         for step in &field.0 {
-            let child = match step {
-                Step::Key(key) => node.entry(key),
-                Step::Index(index) => node.children.get(*index),
-            };
-            match child {
+            match node.child(step) {
                 Some(child) => node = child,
                 None => break,
             }

@@ -17,6 +17,10 @@ pub enum Tool {
     KubeScheduler,
     /// The Kubernetes command-line client.
     Kubectl,
+    /// Builds kustomizations.
+    Kustomize,
+    /// Renders charts.
+    Helm,
 }
 
 impl Tool {
@@ -28,6 +32,8 @@ impl Tool {
             Self::KubeControllerManager => "kube-controller-manager",
             Self::KubeScheduler => "kube-scheduler",
             Self::Kubectl => "kubectl",
+            Self::Kustomize => "kustomize",
+            Self::Helm => "helm",
         }
     }
 }
@@ -94,6 +100,24 @@ pub(crate) const PACKAGES: &[Package] = &[
         size: 26_335_888,
         sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
     },
+    Package {
+        title: "kustomize 5.8.1",
+        tools: &[Tool::Kustomize],
+        version_args: &["version"],
+        supported: Range { oldest: Version::new(5, 0), newest: None },
+        file: "kustomize-5.8.1-ha8f183a_0.conda",
+        size: 8_858_163,
+        sha256: "be2209a7226f840c39efa6a794706dbabcea5638fa4c31c658b513a95d3c8856",
+    },
+    Package {
+        title: "helm 4.2.0",
+        tools: &[Tool::Helm],
+        version_args: &["version", "--short"],
+        supported: Range { oldest: Version::new(3, 0), newest: None },
+        file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+        size: 14_583_884,
+        sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+    },
 ];
 
 #[cfg(test)]
@@ -103,7 +127,7 @@ mod tests {
     #[test]
     fn every_tool_is_in_exactly_one_package() {
         use Tool::*;
-        for tool in [Etcd, KubeApiserver, KubeControllerManager, KubeScheduler, Kubectl] {
+        for tool in [Etcd, KubeApiserver, KubeControllerManager, KubeScheduler, Kubectl, Kustomize, Helm] {
             assert_eq!(PACKAGES.iter().filter(|package| package.tools.contains(&tool)).count(), 1, "{tool}");
         }
     }

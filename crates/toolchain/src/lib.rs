@@ -20,7 +20,7 @@ mod tests;
 mod unpack;
 mod version;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use futures::future::{join_all, try_join_all};
 
@@ -41,6 +41,11 @@ impl Toolchain {
     pub fn from_env() -> Result<Self, Error> {
         let settings = Settings::read(|name| std::env::var_os(name))?;
         Ok(Self { settings, packages: catalog::PACKAGES.to_vec() })
+    }
+
+    /// The user's cache, if the environment names one.
+    pub fn cache(&self) -> Option<&Path> {
+        self.settings.cache.as_deref()
     }
 
     /// Returns the absolute path of a suitable `tool`, fetching it if need be.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use drover_api::machine_config::{MachineConfig, ROLE_LABEL};
 use drover_manifest::{Diagnostic, Diagnostics, Severity, counted, printable, to_yaml};
 use drover_nodes::disk::{self, Disk};
@@ -13,7 +13,7 @@ use drover_nodes::{pools, render};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Format, Outcome};
+use super::{Format, ObjectFormat, Outcome};
 use crate::input::{Input, Scope, is_subdomain};
 use crate::terminal;
 
@@ -41,12 +41,6 @@ pub enum Command {
     },
     /// List every way in which a root directory differs from the configs; exit with 1 if it does
     Verify(Target),
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum ObjectFormat {
-    Yaml,
-    Json,
 }
 
 #[derive(Args)]
@@ -118,7 +112,7 @@ fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<MachineConf
     let is_clear = fault.is_none() && (picker.is_some() || roles.len() <= 1);
     let config = is_clear.then(|| input.render(name, picker.as_ref())).flatten();
     input.diagnostics.extend(fault);
-    input.report()?;
+    terminal::report(&input.diagnostics)?;
     config.context("the configs cannot be merged")
 }
 

@@ -28,13 +28,15 @@ enum Style {
 }
 
 pub(super) fn key(text: &str, out: &mut String) {
-    let style = Some(style(text)).filter(|style| *style != Style::Literal).unwrap_or(Style::Double);
+    let style = Some(style(text, Layout::Kubernetes))
+        .filter(|style| *style != Style::Literal)
+        .unwrap_or(Style::Double);
     flow(text, style, None, out);
 }
 
 /// Ends with a line break.
 pub(super) fn value(text: &str, place: Place, layout: Layout, out: &mut String) {
-    match style(text) {
+    match style(text, layout) {
         Style::Literal => literal(text, place, out),
         style => {
             flow(text, style, Some(place).filter(|_| layout == Layout::Kubernetes), out);
@@ -49,7 +51,7 @@ pub(super) fn other(value: &Value, out: &mut String) {
         Some((number, scientific)) => {
             let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
             match exponent.parse::<i32>().unwrap_or_default() {
-                -4..21 => drop(writeln!(out, "{number}")),
+                -4..6 => drop(writeln!(out, "{number}")),
                 exponent => drop(writeln!(out, "{digits}e{exponent:+03}")),
             }
         }
@@ -57,10 +59,14 @@ pub(super) fn other(value: &Value, out: &mut String) {
     }
 }
 
-fn style(text: &str) -> Style {
+fn style(text: &str, layout: Layout) -> Style {
     let is_multiline = text.contains('\n');
     if !text.is_ascii() || text.bytes().any(|byte| byte < b' ' || byte == 0x7f) {
-        let is_fine = |each: char| !needs_escape(each) || each == '\n' || (each == '\t' && is_multiline);
+        let is_fine = |each: char| {
+            !needs_escape(each)
+                || each == '\n'
+                || (each == '\t' && is_multiline && layout == Layout::Generator)
+        };
         // A tab at the start of a block would be read as its indentation.
         if !text.chars().all(is_fine) || text.trim_start_matches('\n').starts_with('\t') {
             return Style::Double;

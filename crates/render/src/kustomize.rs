@@ -1,0 +1,164 @@
+//! Runs the real kustomize, with drover as its only plugins and nothing of the user's environment.
+
+pub(crate) mod audit;
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use drover_generator::Folder;
+use drover_manifest::{Diagnostic, Diagnostics, Dialect, Manifest, printable, read_documents};
+use drover_toolchain::{Tool, Toolchain};
+use rayon::prelude::*;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Renderer, block_on, fault, plugin};
+
+/// Go sends all but loopback through this proxy, and nothing can listen on port 0.
+const DEAD_PROXY: &str = "http://127.0.0.1:0";
+
+/// What git, ssh and helm need to reach a server, once the user has allowed that.
+const NETWORK_VARIABLES: [&str; 11] = [
+    "HOME",
+    "SSH_AUTH_SOCK",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "GIT_SSL_CAINFO",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+];
+
+pub(crate) struct Kustomize {
+    /// Holds `bin/`, which is the whole of its `PATH`, and `plugins/`.
+    home: TempDir,
+    program: PathBuf,
+}
+
+impl Renderer {
+    pub(crate) fn kustomize(&self) -> Result<&Kustomize, Diagnostic> {
+        self.kustomize.get_or_init(|| Kustomize::set_up(self)).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl Kustomize {
+    fn set_up(renderer: &Renderer) -> Result<Self, Diagnostic> {
+        let toolchain = Toolchain::from_env().map_err(fault)?;
+        let locate = |tool| block_on(async || toolchain.locate(tool).await.map_err(fault));
+        let program = locate(Tool::Kustomize)?;
+        let mut programs = vec![("kustomize", program.clone())];
+        if renderer.options.enable_helm {
+            programs.push(("helm", locate(Tool::Helm)?));
+        }
+        if renderer.options.allow_remote {
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            let find = |name| {
+                std::env::split_paths(&path)
+                    .map(|each| each.join(name))
+                    .find(|each| each.is_absolute() && each.is_file())
+            };
+            programs.extend(["git", "ssh"].into_iter().filter_map(|name| Some((name, find(name)?))));
+        }
+        let prepare = || {
+            let home = TempDir::with_prefix("drover-kustomize-")?;
+            fs::create_dir(home.path().join("bin"))?;
+            programs.iter().try_for_each(|(name, path)| symlink(path, home.path().join("bin").join(name)))?;
+            plugin::link(&home.path().join("plugins"), &std::env::current_exe()?)?;
+            std::io::Result::Ok(home)
+        };
+        let home = prepare().map_err(|error| {
+            Diagnostic::error(format!("cannot make a temporary directory for kustomize: {error}"))
+        })?;
+        Ok(Self { home, program })
+    }
+
+    /// Builds a kustomization that has passed [`audit`]. The error is kustomize's own text.
+    pub fn build(&self, directory: &Path, renderer: &Renderer, name: &str) -> Result<Vec<Manifest>, String> {
+        let (options, mut command) = (&renderer.options, self.command(directory));
+        command.arg("--enable-alpha-plugins").env("KUSTOMIZE_PLUGIN_HOME", self.home.path().join("plugins"));
+        let absolute = |path: &Path| std::path::absolute(path).ok().map(OsString::from);
+        let settings = [
+            (plugin::REPO_ROOT, renderer.files.root().and_then(absolute)),
+            (plugin::SOURCE_CRS, renderer.folders.at_hand(Folder::SourceCrs).and_then(absolute)),
+            (plugin::EXTRA_MANIFESTS, renderer.folders.at_hand(Folder::ExtraManifests).and_then(absolute)),
+            (plugin::ALLOW_REMOTE, options.allow_remote.then(|| "true".into())),
+            (plugin::ENABLE_HELM, options.enable_helm.then(|| "true".into())),
+        ];
+        command.envs(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        if options.enable_helm {
+            command.arg("--enable-helm");
+        }
+        if options.enable_helm || options.allow_remote {
+            command.env_remove("HTTP_PROXY").env_remove("HTTPS_PROXY");
+            command.envs(NETWORK_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+            // A remote base must not lead back to this machine's files, beyond the fence.
+            let protocols =
+                if renderer.files.root().is_some() { "http:https:ssh" } else { "file:http:https:ssh" };
+            command.env("GIT_ALLOW_PROTOCOL", protocols).env("GIT_TERMINAL_PROMPT", "0");
+        }
+        run(command, name)
+    }
+
+    /// Builds a kustomization of drover's own making, with no plugins.
+    pub fn build_files(&self, files: &[(&str, &[u8])]) -> Result<Vec<Value>, String> {
+        let write = || {
+            let scratch = TempDir::new_in(self.home.path())?;
+            files.iter().try_for_each(|(name, bytes)| fs::write(scratch.path().join(name), bytes))?;
+            std::io::Result::Ok(scratch)
+        };
+        let scratch = write().map_err(|error| format!("cannot write kustomize's input: {error}"))?;
+        let objects = run(self.command(scratch.path()), "kustomize's output");
+        Ok(objects
+            .map_err(|text| text.replace(&*scratch.path().to_string_lossy(), "."))?
+            .into_iter()
+            .map(Manifest::into_value)
+            .collect())
+    }
+
+    fn command(&self, directory: &Path) -> Command {
+        let mut command = Command::new(&self.program);
+        // As an argument, a directory's name could be read as a flag or a URL.
+        command.current_dir(directory).args(["build", "."]).stdin(Stdio::null()).env_clear();
+        command.env("PATH", self.home.path().join("bin")).env("TMPDIR", self.home.path());
+        command.env("HTTP_PROXY", DEAD_PROXY).env("HTTPS_PROXY", DEAD_PROXY);
+        command
+    }
+}
+
+/// `name` is what diagnostics call the output.
+fn run(mut command: Command, name: &str) -> Result<Vec<Manifest>, String> {
+    let output = command.output().map_err(|error| format!("cannot run kustomize: {error}"))?;
+    if !output.status.success() {
+        let text = String::from_utf8_lossy(&output.stderr);
+        let lines =
+            text.lines().map(str::trim_end).filter(|line| !line.is_empty() && !line.starts_with("# Warning"));
+        let said: Vec<_> =
+            lines.map(|line| printable(line.strip_prefix("Error: ").unwrap_or(line).trim_start())).collect();
+        return Err(if said.is_empty() {
+            format!("it ended with {}", output.status)
+        } else {
+            said.join("\n")
+        });
+    }
+    let text = String::from_utf8_lossy(&output.stdout);
+    let parse = |document: &str| {
+        let mut diagnostics = Diagnostics::default();
+        let found = read_documents(name, document.as_bytes(), Dialect::Kubectl, &mut diagnostics);
+        diagnostics
+            .into_iter()
+            .find(|each| each.severity == drover_manifest::Severity::Error)
+            .map_or(Ok(found), |fault| Err(fault.to_string()))
+    };
+    // Each part keeps its last line break, which a block of text may end with.
+    let parts: Vec<_> = text
+        .split_inclusive("\n---\n")
+        .map(|part| part.strip_suffix("---\n").filter(|rest| rest.ends_with('\n')).unwrap_or(part))
+        .collect();
+    Ok(parts.into_par_iter().map(parse).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+}
