@@ -11,6 +11,7 @@ mod paths;
 mod placement;
 mod policy;
 mod report;
+mod rewrite;
 mod sources;
 mod templates;
 
@@ -45,6 +46,7 @@ pub fn generate(manifest: &Manifest, context: &Context<'_>, diagnostics: &mut Di
     if found.error_count() > 0 {
         objects.clear();
     }
+    objects.iter_mut().for_each(rewrite::drop_leading_breaks);
     diagnostics.extend(found);
     objects
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use self::schemas::Schemas;
 use crate::report::Report;
 use crate::sources::{Form, Group, Object};
-use crate::{identity, text_at};
+use crate::{identity, rewrite, text_at};
 
 /// The fields by which a patch finds its object. The first three are required.
 const TARGET_FIELDS: [&[&str]; 4] =
@@ -50,8 +50,9 @@ fn apply<'a>(
     if let (Form::File, [object], [(_, patch)]) = (group.form, &mut *group.objects, &*entry.patches) {
         rename(&mut object.value, patch);
     }
-    let patches = targeted_patches(&group, report)?;
-    let objects: Vec<_> = group.objects.into_iter().map(|object| object.value).collect();
+    let mut patches = targeted_patches(&group, report)?;
+    let mut objects: Vec<_> = group.objects.into_iter().map(|object| object.value).collect();
+    objects.iter_mut().chain(&mut patches).for_each(rewrite::drop_leading_breaks);
     if entry.openapi.is_none() {
         for ((at, _), patch) in entry.patches.iter().zip(&patches) {
             schemas.check_lists(patch, at, report);

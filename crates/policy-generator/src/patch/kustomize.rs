@@ -38,7 +38,7 @@ pub(super) fn apply(
         files.push(("schema.json".to_owned(), schema.to_owned()));
         kustomization["openapi"] = json!({ "path": "schema.json" });
     }
-    if schemas.needs_both(objects) || schemas.needs_both(patches) {
+    if schemas.needs_both(objects, patches) {
         kustomization = after_primer(kustomization, &mut files);
     }
     files.push(("kustomization.yaml".to_owned(), kustomization.to_string()));
@@ -61,6 +61,10 @@ pub(super) fn summary(error: &str) -> String {
     let mut lines = error.lines().map(str::trim);
     let cause = lines.clone().find_map(|line| line.strip_prefix("Error: ").or(line.strip_prefix("panic: ")));
     let cause = cause.or_else(|| lines.find(|line| !line.is_empty())).unwrap_or_default();
-    let end = [": node contents", " in object ", " ('"].iter().filter_map(|quote| cause.find(quote)).min();
+    // Some errors start with the whole object.
+    let cause =
+        cause.rsplit_once("}: ").filter(|_| cause.starts_with("map[")).map_or(cause, |(_, rest)| rest);
+    let end =
+        [": node contents", " in object ", " ('", "map["].iter().filter_map(|quote| cause.find(quote)).min();
     printable(&cause[..cause.floor_char_boundary(end.unwrap_or(cause.len()).min(LONGEST_CAUSE))])
 }

@@ -111,11 +111,13 @@ fn is_plain(value: &Value) -> bool {
 fn is_plain_key(key: &str) -> bool {
     key.starts_with(|first: char| first.is_ascii_alphabetic())
         && key.chars().all(|character| character.is_ascii_graphic())
+        && !["true", "false", "null"].iter().any(|word| key.eq_ignore_ascii_case(word))
 }
 
 fn is_plain_text(text: &str) -> bool {
     let is_ordinary =
         |character: char| matches!(character, ' '..='~' | '\n' | '\t') || character.is_alphanumeric();
-    let is_indented_block = text.contains('\n') && text.starts_with(char::is_whitespace);
+    // Text takes the style of what it replaces, and Go cannot always read back a block that starts so.
+    let is_indented_block = text.starts_with(['\t', '\n']) || (text.starts_with(' ') && text.contains('\n'));
     text.chars().all(is_ordinary) && !is_indented_block && text != "<<"
 }

@@ -75,10 +75,9 @@ impl Schemas {
     }
 
     /// Whether Kubernetes' schema must be loaded beside the named ones. It takes longer than all the rest.
-    pub fn needs_both(&self, values: &[Value]) -> bool {
-        let refers_to_it = |named: &str| named.contains("definitions/io.k8s.");
-        self.has_built_in
-            && self.named().is_some_and(|named| refers_to_it(named) || values.iter().any(holds_built_in))
+    pub fn needs_both(&self, objects: &[Value], patches: &[Value]) -> bool {
+        let Some(named) = self.named().filter(|_| self.has_built_in) else { return false };
+        named.contains("definitions/io.k8s.") || objects.iter().chain(patches).any(holds_built_in)
     }
 
     /// False only if no schema can describe this mapping.
