@@ -73,12 +73,12 @@ impl<'a> Builder<'a> {
         at: &FieldPath,
         findings: &'a mut Vec<Finding>,
     ) -> Vec<Value> {
-        if set.is_for_nodes && !level.is_node {
+        if set.is_for_nodes && !level.is_node() {
             let finding = Finding::error(at.clone(), format!("`{}` is for nodes", set.name));
             findings.push(finding.help(format!("use `{}` here", set.name.replace("node", "cluster"))));
             return Vec::new();
         }
-        if !set.is_for_nodes && level.is_node {
+        if !set.is_for_nodes && level.is_node() {
             let finding =
                 Finding::warning(at.clone(), format!("`{}` generates nothing for a node", set.name));
             findings.push(finding.help(format!("use `{}` here", set.name.replace("cluster", "node"))));

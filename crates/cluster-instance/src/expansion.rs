@@ -31,7 +31,7 @@ pub(crate) fn objects(site: &Site, config_map: ConfigMaps, diagnostics: &mut Dia
     if is_sound {
         let all: Kinds = kinds.iter().flatten().cloned().collect();
         for (level, own) in levels.iter().zip(&kinds) {
-            expansion.findings.extend(unmatched(level, if level.is_node { own } else { &all }));
+            expansion.findings.extend(unmatched(level, if level.is_node() { own } else { &all }));
         }
         if expansion.sources.values().all(|source| matches!(source, Source::BuiltIn(_))) {
             expansion.findings.extend(built_in::unread_fields(site, &all));
@@ -94,7 +94,7 @@ impl<'a> Expansion<'a> {
             Source::ConfigMap(templates) => {
                 let cluster = format!("cluster {}", printable(self.site.cluster_name()));
                 let host = printable(text(&level.fields["hostName"]));
-                let subject = if level.is_node { format!("node {host} of {cluster}") } else { cluster };
+                let subject = if level.is_node() { format!("node {host} of {cluster}") } else { cluster };
                 templates.render(&self.site.template_data(level), &subject, &mut self.diagnostics)
             }
             Source::BuiltIn(set) => Builder::run(set, self.site, level, at, &mut self.findings),

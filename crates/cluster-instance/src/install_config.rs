@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::site::text;
 
-/// The JSON text, or nothing where the operator cannot combine its parts and so leaves all of it out.
+/// The JSON text, or nothing where the operator cannot combine its parts.
 pub(crate) fn overrides(spec: &Value) -> Option<String> {
     let given = text(&spec["installConfigOverrides"]);
     let mut fields: Map<_, _> =

@@ -16,22 +16,32 @@ pub(crate) struct Site<'a> {
     pub release_image: Option<&'a str>,
     pub install_config_overrides: String,
     data: Data,
+    node_data: Vec<Data>,
 }
 
 /// The cluster or one node. Each has its own templates, and adjusts what they generate.
 pub(crate) struct Level<'a> {
     pub fields: &'a Value,
     pub at: FieldPath,
-    pub is_node: bool,
+    node_index: Option<usize>,
+}
+
+impl Level<'_> {
+    pub fn is_node(&self) -> bool {
+        self.node_index.is_some()
+    }
 }
 
 /// The cluster, and then its nodes.
 pub(crate) fn levels(spec: &Value) -> Vec<Level<'_>> {
     let at = FieldPath::of(&["spec"]);
     let nodes = items(&spec["nodes"]).iter().enumerate();
-    let nodes =
-        nodes.map(|(index, fields)| Level { fields, at: at.key("nodes").index(index), is_node: true });
-    std::iter::once(Level { fields: spec, at: at.clone(), is_node: false }).chain(nodes).collect()
+    let nodes = nodes.map(|(index, fields)| Level {
+        fields,
+        at: at.key("nodes").index(index),
+        node_index: Some(index),
+    });
+    std::iter::once(Level { fields: spec, at: at.clone(), node_index: None }).chain(nodes).collect()
 }
 
 pub(crate) fn text(value: &Value) -> &str {
@@ -50,7 +60,8 @@ impl<'a> Site<'a> {
     pub fn new(instance: &'a Manifest, spec: &Value, release_image: Option<&'a str>) -> Self {
         let data = fields::SPEC.to_value(spec);
         let install_config_overrides = install_config::overrides(spec).unwrap_or_default();
-        Self { instance, spec: data.to_json(), release_image, install_config_overrides, data }
+        let node_data = items(&spec["nodes"]).iter().map(|node| fields::NODE.to_value(node)).collect();
+        Self { instance, spec: data.to_json(), release_image, install_config_overrides, data, node_data }
     }
 
     pub fn cluster_name(&self) -> &str {
@@ -67,8 +78,9 @@ impl<'a> Site<'a> {
 
     /// A template's `.`. It has no release image unless that is known, so that reading it is an error.
     pub fn template_data(&self, level: &Level) -> Data {
+        let node = level.node_index.and_then(|index| self.node_data.get(index)).cloned();
         let mut special = vec![
-            ("CurrentNode", fields::NODE.to_value(if level.is_node { level.fields } else { &Value::Null })),
+            ("CurrentNode", node.unwrap_or_else(|| fields::NODE.to_value(&Value::Null))),
             ("InstallConfigOverrides", self.install_config_overrides.as_str().into()),
         ];
         special.extend(self.release_image.map(|image| (RELEASE_IMAGE, image.into())));

@@ -43,7 +43,11 @@ pub(crate) fn accepted_spec(instance: &Manifest, diagnostics: &mut Diagnostics) 
     let spec = object.get_mut("spec").map(Value::take).unwrap_or_default();
     for level in levels(&spec) {
         checker.either_level(&level);
-        if level.is_node { checker.node(level.fields, &level.at) } else { checker.cluster(&spec, &level.at) }
+        if level.is_node() {
+            checker.node(level.fields, &level.at)
+        } else {
+            checker.cluster(&spec, &level.at)
+        }
     }
     let is_accepted = !checker.0.iter().any(Finding::is_error);
     diagnostics.extend(checker.0.into_iter().map(|finding| instance.diagnose(finding)));
@@ -88,7 +92,7 @@ impl Checker {
     fn either_level(&mut self, level: &Level) {
         let (references, at) = (&level.fields["templateRefs"], level.at.key("templateRefs"));
         if references.as_array().is_some_and(Vec::is_empty) {
-            let usual = if level.is_node { "ai-node-templates-v1" } else { "ai-cluster-templates-v1" };
+            let usual = if level.is_node() { "ai-node-templates-v1" } else { "ai-cluster-templates-v1" };
             let help = format!("the usual one is `{{name: {usual}, namespace: open-cluster-management}}`");
             self.refuse(at.clone(), "names no templates", &help);
         }
@@ -117,10 +121,9 @@ impl Checker {
         let before = self.0.len();
         self.json(spec, at, "installConfigOverrides");
         if self.0.len() == before && install_config::overrides(spec).is_none() {
-            let message = "the operator drops `installConfigOverrides`, and the network type with it";
             let help =
                 "give a JSON object that starts with `{` and is not empty; `networking` must be an object";
-            self.0.push(Finding::warning(at.key("installConfigOverrides"), message).help(help));
+            self.refuse(at.key("installConfigOverrides"), "cannot be joined with the network type", help);
         }
         if spec["reinstall"]["generation"].as_str().is_some_and(|generation| !is_generation(generation)) {
             let help =

@@ -244,12 +244,10 @@ impl<'a> Run<'a> {
 
     fn apply(&mut self, name: &str, callee: &Callee, span: &Span, values: &[Value]) -> Step<Value> {
         let before = self.steps;
-        if !callee.is_shallow() {
-            values.iter().try_for_each(|value| self.weigh(value, span))?;
-        }
+        values.iter().skip(callee.unread()).try_for_each(|value| self.weigh(value, span))?;
         limits::fits((self.steps - before) * BYTES_PER_STEP).map_err(|message| fault(span, message))?;
         let result = callee.call(name, values).map_err(|message| fault(span, message))?;
-        if !callee.is_shallow() {
+        if callee.unread() == 0 {
             self.weigh(&result, span)?;
         }
         Ok(result)

@@ -16,6 +16,8 @@ use crate::limits::LONGEST_TEXT;
 struct Verb {
     letter: char,
     plus: bool,
+    /// `%+v`, where the `+` is not a sign.
+    names_fields: bool,
     minus: bool,
     sharp: bool,
     space: bool,
@@ -54,7 +56,7 @@ impl Verb {
 
     fn write(self, value: &Value, out: &mut String) {
         let text = match value.target() {
-            _ if self.letter == 'T' => Some(self.pad(&value.type_name())),
+            _ if self.letter == 'T' => Self { letter: 's', ..self }.text(&value.type_name()),
             Value::Nil | Value::Pointer(None) => (self.letter == 'v').then(|| self.pad("<nil>")),
             Value::Bool(truth) => matches!(self.letter, 'v' | 't').then(|| self.pad(&truth.to_string())),
             Value::Int(number) => self.integer(*number),
@@ -71,7 +73,7 @@ impl Verb {
     }
 
     fn collection(self, value: &Value, out: &mut String) {
-        let names_fields = self.letter == 'v' && (self.plus || self.sharp);
+        let names_fields = self.names_fields || self.is_go_syntax();
         let (open, close, members): (_, _, Vec<_>) = match value {
             Value::Map(map) => {
                 let entries = map.entries().into_iter();

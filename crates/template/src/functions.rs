@@ -79,7 +79,7 @@ impl fmt::Debug for Custom {
 
 #[derive(Debug)]
 pub(crate) enum Callee {
-    BuiltIn { entry: &'static Entry, is_shallow: bool },
+    BuiltIn { entry: &'static Entry, unread: usize },
     Custom(Custom),
     Refused(&'static str),
 }
@@ -91,7 +91,8 @@ fn entries(has_sprig: bool) -> impl Iterator<Item = &'static Entry> {
 pub(crate) fn find(name: &str, has_sprig: bool) -> Option<Callee> {
     let is_among = |names: &str| names.split(' ').any(|known| known == name);
     match entries(has_sprig).find(|(names, ..)| is_among(names)) {
-        Some(entry) => Some(Callee::BuiltIn { entry, is_shallow: SHALLOW.contains(&name) }),
+        Some(entry) if SHALLOW.contains(&name) => Some(Callee::BuiltIn { entry, unread: MANY }),
+        Some(entry) => Some(Callee::BuiltIn { entry, unread: matches!(name, "set" | "unset").into() }),
         None => REFUSED
             .iter()
             .find(|(names, _)| has_sprig && is_among(names))
@@ -104,8 +105,9 @@ pub(crate) fn names(has_sprig: bool) -> Vec<&'static str> {
 }
 
 impl Callee {
-    pub fn is_shallow(&self) -> bool {
-        matches!(self, Self::BuiltIn { is_shallow: true, .. })
+    /// How many of its first arguments it does not go through. If there are any, it makes no new list or map.
+    pub fn unread(&self) -> usize {
+        if let Self::BuiltIn { unread, .. } = self { *unread } else { 0 }
     }
 
     /// Whether this argument is the result, so that the later ones must not be evaluated.

@@ -50,10 +50,9 @@ fn install(builder: &mut Builder) -> Value {
     // With no networks the operator prints the key with no value.
     spec["networking"] = if networking == json!({}) { Value::Null } else { networking };
     let mut install = builder.cluster_object(&format!("{INSTALL_GROUP}/{VERSION}"), KIND, 1, spec);
-    if !site.install_config_overrides.is_empty() {
-        let at = FieldPath::of(&["spec", "installConfigOverrides"]);
-        install["metadata"]["annotations"]["agent-install.openshift.io/install-config-overrides"] =
-            builder.pasted(&site.install_config_overrides, '\'', at).into();
-    }
+
+    let at = FieldPath::of(&["spec", "installConfigOverrides"]);
+    install["metadata"]["annotations"]["agent-install.openshift.io/install-config-overrides"] =
+        builder.pasted(&site.install_config_overrides, '\'', at).into();
     install
 }

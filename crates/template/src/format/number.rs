@@ -67,7 +67,7 @@ impl Verb {
     fn sign(self, is_negative: bool) -> &'static str {
         match self {
             _ if is_negative => "-",
-            Self { plus: true, letter, .. } if letter != 'v' => "+",
+            Self { plus: true, .. } => "+",
             Self { space: true, .. } => " ",
             _ => "",
         }

@@ -57,6 +57,7 @@ impl Printer<'_> {
             (Some(letter), false, None) => self.out += &format!("%!{letter}(MISSING)"),
             (Some(letter), false, Some(value)) => {
                 verb.letter = letter;
+                verb.names_fields = letter == 'v' && std::mem::take(&mut verb.plus);
                 verb.write(value, &mut self.out);
                 self.next += 1;
             }
@@ -73,6 +74,7 @@ impl Printer<'_> {
         Verb {
             letter: 'v',
             plus,
+            names_fields: false,
             minus: minus || width < 0,
             sharp,
             space,

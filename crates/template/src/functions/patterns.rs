@@ -3,8 +3,8 @@
 use regex::Regex;
 
 use super::{Arguments, Entry, Outcome};
-use crate::Value;
 use crate::limits::{MOST_ITEMS, fits};
+use crate::{List, Value};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
     ("regexMatch mustRegexMatch", 2..=2, |args| Ok(pattern(args)?.is_match(args.text(1)?).into())),
@@ -13,7 +13,8 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     }),
     ("regexFindAll mustRegexFindAll", 3..=3, |args| {
         let (pattern, most) = (pattern(args)?, args.most(2)?.min(MOST_ITEMS + 1));
-        Ok(Value::strings(pattern.find_iter(args.text(1)?).take(most).map(|found| found.as_str())))
+        let found = Value::strings(pattern.find_iter(args.text(1)?).take(most).map(|found| found.as_str()));
+        Ok(if found.is_true() { found } else { Value::List(List::nil()) })
     }),
     ("regexReplaceAll mustRegexReplaceAll", 3..=3, |args| replace(args, args.text(2)?)),
     ("regexReplaceAllLiteral mustRegexReplaceAllLiteral", 3..=3, |args| {
