@@ -102,12 +102,13 @@ impl Maker<'_, '_> {
             }
             _ => true,
         };
-        if !is_wanted {
+        // An override of a site's ConfigMap has found its object even where that is then left out.
+        if !is_wanted && kind != Kind::SiteConfigMap {
             return None;
         }
         let standard = objects::standard(kind, self.subject);
         let own = chosen.and_then(|chosen| self.overrides.apply(chosen, &standard, self.subject, self.job));
-        let mut object = own.unwrap_or(standard);
+        let mut object = is_wanted.then(|| own.unwrap_or(standard))?;
         match kind {
             Kind::AgentClusterInstall if site.version == Version::One && cluster.is_accelerated() => {
                 if let Some(spec) = object["spec"].as_object_mut() {

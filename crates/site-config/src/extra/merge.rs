@@ -57,9 +57,9 @@ fn merge(role: &str, mut sources: Vec<&Manifest>, diagnostics: &mut Diagnostics)
     let mut configs = Vec::new();
     for source in &sources {
         let mut findings = Vec::new();
-        configs.extend(
-            Config::parse(at.find(source.value()), &at, &mut findings).map(|config| (*source, config)),
-        );
+        let raw = at.find(source.value());
+        let config = Config::parse(raw, &at, &mut findings).and_then(|config| in_upstreams_order(raw, config));
+        configs.extend(config.map(|config| (*source, config)));
         findings.retain(Finding::is_error);
         findings.extend(lost_by_trimming(source.value()));
         diagnostics.extend(findings.into_iter().map(|finding| source.diagnose(finding)));
@@ -104,6 +104,18 @@ fn merge(role: &str, mut sources: Vec<&Manifest>, diagnostics: &mut Diagnostics)
     });
     trim(&mut object);
     Some(Extra::new(object, None))
+}
+
+/// Upstream's conversion from spec 2 reverses these lists. That means nothing, but other bytes would be a diff.
+fn in_upstreams_order(raw: &Value, config: Config) -> Option<Config> {
+    if raw["ignition"]["version"] != "2.2.0" {
+        return Some(config);
+    }
+    let mut value = config.value().clone();
+    for list in ["/storage/files", "/systemd/units"] {
+        value.pointer_mut(list).and_then(Value::as_array_mut).into_iter().for_each(|items| items.reverse());
+    }
+    Config::parse(&value, &FieldPath::default(), &mut Vec::new())
 }
 
 /// A config stays in the latest version only if it needs to.
