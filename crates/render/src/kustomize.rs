@@ -4,7 +4,8 @@ pub(crate) mod audit;
 
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -35,6 +36,9 @@ const NETWORK_VARIABLES: [&str; 11] = [
     "no_proxy",
 ];
 
+/// Gives git the user's `PATH`, which its helpers need. kustomize must not have it, or it would find docker.
+const GIT_PATH: &str = "DROVER_GIT_PATH";
+
 pub(crate) struct Kustomize {
     /// Holds `bin/`, which is the whole of its `PATH`, and `plugins/`.
     home: TempDir,
@@ -56,19 +60,18 @@ impl Kustomize {
         if renderer.options.enable_helm {
             programs.push(("helm", locate(Tool::Helm)?));
         }
-        if renderer.options.allow_remote {
-            let path = std::env::var_os("PATH").unwrap_or_default();
-            let find = |name| {
-                std::env::split_paths(&path)
-                    .map(|each| each.join(name))
-                    .find(|each| each.is_absolute() && each.is_file())
-            };
-            programs.extend(["git", "ssh"].into_iter().filter_map(|name| Some((name, find(name)?))));
-        }
         let prepare = || {
             let home = TempDir::with_prefix("drover-kustomize-")?;
             fs::create_dir(home.path().join("bin"))?;
             programs.iter().try_for_each(|(name, path)| symlink(path, home.path().join("bin").join(name)))?;
+            if renderer.options.allow_remote {
+                let mut git = fs::File::options()
+                    .write(true)
+                    .create_new(true)
+                    .mode(0o700)
+                    .open(home.path().join("bin/git"))?;
+                writeln!(git, "#!/bin/sh\nPATH=${GIT_PATH} exec git \"$@\"")?;
+            }
             plugin::link(&home.path().join("plugins"), &std::env::current_exe()?)?;
             std::io::Result::Ok(home)
         };
@@ -100,6 +103,10 @@ impl Kustomize {
             // A remote base must not lead back to this machine's files, beyond the fence.
             let protocols =
                 if renderer.files.root().is_some() { "http:https:ssh" } else { "file:http:https:ssh" };
+            command.env(
+                GIT_PATH,
+                std::env::var_os(GIT_PATH).or_else(|| std::env::var_os("PATH")).unwrap_or_default(),
+            );
             command.env("GIT_ALLOW_PROTOCOL", protocols).env("GIT_TERMINAL_PROMPT", "0");
         }
         run(command, name)

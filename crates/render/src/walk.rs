@@ -234,8 +234,8 @@ impl<'a, C: Consumer> Walk<'a, C> {
             }
         }
         self.consumer.inspect(&manifest, &mut built.diagnostics);
-        if self.expands && manifest.kind() == "ConfigMap" {
-            built.deferred.config_maps.push(manifest);
+        if self.expands {
+            built.deferred.note(manifest);
         }
         self.add(object, &origin, built);
     }

@@ -1,12 +1,15 @@
 //! drover as its users run it: the binary, a real control plane and the real kubectl.
 #![cfg(test)]
 
+mod check;
 mod drift;
 mod existing_cluster;
+mod kustomize;
 #[cfg(feature = "lab")]
 mod lab;
 mod machines;
 mod offline;
+mod render;
 mod rollouts;
 mod source;
 mod support;

@@ -4,10 +4,9 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
-use tempfile::TempDir;
 
 use crate::support::objects::{config, file, file_config};
-use crate::support::{Finished, assert_has, drover, run};
+use crate::support::{Finished, Scratch, assert_has, drover, run};
 
 const MOTD: &str = "\
 apiVersion: machineconfiguration.openshift.io/v1
@@ -35,37 +34,15 @@ spec:
             Description=Café
 ";
 
-struct Scratch(TempDir);
-
-impl Scratch {
-    fn new() -> Self {
-        let directory = TempDir::new().unwrap();
-        fs::create_dir_all(directory.path().join("root/etc")).unwrap();
-        Self(directory)
-    }
-
-    fn write(&self, path: &str, bytes: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(path), bytes).unwrap();
-    }
-
-    fn read(&self, path: &str) -> Option<String> {
-        fs::read_to_string(self.0.path().join(path)).ok()
-    }
-
-    fn drover(&self, words: &str) -> Finished {
-        run(&mut drover(self.0.path(), words))
-    }
-
-    fn render(&self, bytes: impl AsRef<[u8]>) -> Finished {
-        self.write("in.yaml", bytes);
-        self.drover("config render --pool worker in.yaml")
-    }
+fn render(bytes: impl AsRef<[u8]>) -> Finished {
+    let scratch = Scratch::new();
+    scratch.write("in.yaml", bytes);
+    scratch.drover("config render --pool worker in.yaml")
 }
 
 #[test]
 fn a_manifest_renders_alike_however_it_was_saved() {
-    let scratch = Scratch::new();
-    let expected = scratch.render(MOTD).exited(0).stdout;
+    let expected = render(MOTD).exited(0).stdout;
     assert_has(&expected, "Description=Café");
     let windows = format!("\u{feff}{}", MOTD.replace('\n', "\r\n"));
     let indented: String = MOTD.lines().map(|line| format!("    {line}\n")).collect();
@@ -79,16 +56,16 @@ fn a_manifest_renders_alike_however_it_was_saved() {
         MOTD.replace("mode: 0644", "<<: &defaults {mode: 0o644}").into_bytes(),
     ];
     for form in forms {
-        let rendered = scratch.render(form).exited(0);
+        let rendered = render(form).exited(0);
         assert_eq!((rendered.stdout, rendered.stderr), (expected.clone(), String::new()));
     }
 }
 
 #[test]
 fn every_fault_is_shown_at_once_with_its_place_its_line_and_its_fix() {
-    let faults = Scratch::new()
-        .render(MOTD.replace("0644", "644").replace(",hello", ",hello world").replace(".service", ""))
-        .refusal();
+    let faults =
+        render(MOTD.replace("0644", "644").replace(",hello", ",hello world").replace(".service", ""))
+            .refusal();
     for part in ["in.yaml:14:17", "mode: 644", "0644", "in.yaml:17:21", "%20", "in.yaml:20:17", "3 errors"] {
         assert_has(&faults, part);
     }
@@ -97,7 +74,7 @@ fn every_fault_is_shown_at_once_with_its_place_its_line_and_its_fix() {
 #[test]
 fn a_look_alike_mode_and_a_misspelt_field_are_warnings() {
     let text = MOTD.replace("0644", "400") + "  kernelArgument: [nosmt]\n";
-    let warnings = Scratch::new().render(text).exited(0).stderr;
+    let warnings = render(text).exited(0).stderr;
     for part in ["in.yaml:14:17", "0400", "in.yaml:24:", "did you mean `kernelArguments`?"] {
         assert_has(&warnings, part);
     }
@@ -113,7 +90,7 @@ fn apply_writes_verify_explains_and_a_later_apply_restores_what_was_replaced() {
 
     let planned = scratch.drover("config apply --root root --dry-run -o json both.json").exited(0).json();
     assert_eq!(planned["changes"].as_array().unwrap().len(), 2);
-    assert!(scratch.read("root/etc/new").is_none() && !scratch.0.path().join("root/var").exists());
+    assert!(scratch.read("root/etc/new").is_none() && !scratch.path("root/var").exists());
     assert_has(&scratch.drover("config verify --root root both.json").exited(1).stdout, "2 differences");
 
     let applied = scratch.drover("config apply --root root -o json both.json").exited(0).json();
@@ -121,7 +98,7 @@ fn apply_writes_verify_explains_and_a_later_apply_restores_what_was_replaced() {
     scratch.drover("config verify --root root both.json").exited(0);
     assert_has(&scratch.drover("config apply --root root both.json").exited(0).stdout, "nothing to change");
 
-    fs::set_permissions(scratch.0.path().join("root/etc/new"), Permissions::from_mode(0o1644)).unwrap();
+    fs::set_permissions(scratch.path("root/etc/new"), Permissions::from_mode(0o1644)).unwrap();
     let differences = scratch.drover("config verify --root root both.json").exited(1).stdout;
     assert_has(
         &differences,
@@ -140,6 +117,7 @@ fn a_slip_on_the_command_line_never_reads_as_a_wish_to_remove_every_config() {
     let scratch = Scratch::new();
     scratch.write("a.json", file_config("a", "/etc/a", "kept").to_string());
     scratch.write("empty.yaml", "");
+    scratch.write("root/etc/motd", "");
     scratch.drover("config apply --root root a.json").exited(0);
     for (words, cause) in [
         ("a.json", "--root"),
@@ -159,7 +137,7 @@ fn init_writes_the_example_and_never_overwrites() {
     scratch.drover("init fleet").exited(0);
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/fleet");
     let render =
-        |path: &str| run(drover(scratch.0.path(), "config render --pool infra").arg(path)).exited(0).stdout;
+        |path: &str| run(drover(&scratch.path(""), "config render --pool infra").arg(path)).exited(0).stdout;
     assert_eq!(render("fleet"), render(example));
 
     scratch.write("fleet/pools.yaml", "mine");

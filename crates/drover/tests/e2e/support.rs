@@ -4,12 +4,14 @@ mod fleet;
 mod kubectl;
 pub mod objects;
 mod process;
+mod scratch;
 
 use std::time::{Duration, Instant};
 
 pub use self::fleet::{Fleet, Turn};
 pub use self::kubectl::{Change, Kubectl, condition, name, names};
 pub use self::process::{DROVER, Finished, Running, drover, run};
+pub use self::scratch::{Scratch, only};
 
 /// Only a hang takes this long, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(180);

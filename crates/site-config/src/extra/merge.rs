@@ -58,7 +58,8 @@ fn merge(role: &str, mut sources: Vec<&Manifest>, diagnostics: &mut Diagnostics)
     for source in &sources {
         let mut findings = Vec::new();
         let raw = at.find(source.value());
-        let config = Config::parse(raw, &at, &mut findings).and_then(|config| in_upstreams_order(raw, config));
+        let config =
+            Config::parse(raw, &at, &mut findings).and_then(|config| in_upstreams_order(raw, config));
         configs.extend(config.map(|config| (*source, config)));
         findings.retain(Finding::is_error);
         findings.extend(lost_by_trimming(source.value()));

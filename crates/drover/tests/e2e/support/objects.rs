@@ -61,3 +61,24 @@ pub fn strict_budget(app: &str) -> Value {
         "spec": {"maxUnavailable": 0, "unhealthyPodEvictionPolicy": "IfHealthyBudget", "selector": {"matchLabels": {"app": app}}},
     })
 }
+
+/// A SiteConfig of one single-node cluster. Its MAC and BMC addresses end with `number`.
+pub fn site(name: &str, number: u8) -> Value {
+    let node = json!({
+        "hostName": format!("{name}.example"),
+        "bmcAddress": format!("redfish-virtualmedia://127.0.0.1/redfish/v1/Systems/{number}"),
+        "bmcCredentialsName": {"name": "bmc"},
+        "bootMACAddress": format!("02:00:00:00:00:{number:02x}"),
+    });
+    let cluster = json!({"clusterName": name, "machineNetwork": [{"cidr": "192.0.2.0/24"}], "nodes": [node]});
+    json!({
+        "apiVersion": "ran.openshift.io/v1",
+        "kind": "SiteConfig",
+        "metadata": {"name": name, "namespace": name},
+        "spec": {"baseDomain": "example", "pullSecretRef": {"name": "pull"}, "clusterImageSetNameRef": "4.17", "clusters": [cluster]},
+    })
+}
+
+pub fn config_map(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": "value"}})
+}

@@ -13,7 +13,11 @@ pub const DROVER: &str = env!("CARGO_BIN_EXE_drover");
 pub fn drover(directory: &Path, words: &str) -> Command {
     let mut command = Command::new(DROVER);
     command.current_dir(directory).args(words.split_whitespace()).stdin(Stdio::null());
-    command.env_remove("DROVER_STATE").env("KUBECONFIG", directory.join(".drover/kubeconfig"));
+    let settings = ["STATE", "SOURCE_CRS", "EXTRA_MANIFESTS", "REPO_ROOT", "ALLOW_REMOTE", "ENABLE_HELM"];
+    for setting in settings {
+        command.env_remove(format!("DROVER_{setting}"));
+    }
+    command.env("KUBECONFIG", directory.join(".drover/kubeconfig"));
     command
 }
 

@@ -1,0 +1,3 @@
+resources:
+  - sites
+  - policies

@@ -1,0 +1,13 @@
+apiVersion: ran.openshift.io/v1
+kind: PolicyGenTemplate
+metadata:
+  name: common
+  namespace: ztp-common
+spec:
+  bindingRules:
+    common: "true"
+  sourceFiles:
+    - fileName: Banner.yaml
+      policyName: config
+      spec:
+        text: This cluster is managed from git

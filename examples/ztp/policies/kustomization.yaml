@@ -1,0 +1,2 @@
+generators:
+  - common.yaml

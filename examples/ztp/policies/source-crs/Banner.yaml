@@ -1,0 +1,7 @@
+apiVersion: console.openshift.io/v1
+kind: ConsoleNotification
+metadata:
+  name: banner
+spec:
+  location: BannerTop
+  text: $text
