@@ -25,5 +25,6 @@ pub fn node_crds() -> Vec<CustomResourceDefinition> {
 
 /// The CRDs of machines.
 pub fn machine_crds() -> Vec<CustomResourceDefinition> {
-    [machine::Machine::crd(), machine::MachineSet::crd()].map(schemas::with_optional_spec).into()
+    let sets = schemas::with_fixed_selector(machine::MachineSet::crd());
+    [machine::Machine::crd(), sets].map(schemas::with_optional_spec).into()
 }

@@ -62,6 +62,20 @@ struct Entry<K> {
     ahead_of_watch: bool,
 }
 
+/// `None` for what trying again settles: a watch that fell behind, or a server whose own cache is starting.
+fn complaint(error: &watcher::Error) -> Option<String> {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        WatchError(status)
+        | InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status)) => {
+            (![410, 429].contains(&status.code)).then(|| status.message.clone())
+        }
+        _ => Some(crate::chain(error)),
+    }
+}
+
 impl<K: Kind> Cache<K> {
     fn new() -> Self {
         Self {
@@ -81,9 +95,10 @@ impl<K: Kind> Cache<K> {
             while let Some((event, cache)) = events.next().await.zip(weak.upgrade()) {
                 match event {
                     Ok(event) => cache.take(event, &mut listing),
-                    // The server ends a watch that has fallen behind, and the watcher lists again.
-                    Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
-                    Err(error) => tracing::warn!("cannot watch {}: {}", K::plural(&()), crate::chain(&error)),
+                    Err(error) => {
+                        complaint(&error)
+                            .inspect(|cause| tracing::warn!("cannot watch {}: {cause}", K::plural(&())));
+                    }
                 }
             }
         });

@@ -22,7 +22,7 @@ const MARKER: &str = "state.json";
 const LOCK: &str = "lock";
 const GATE: &str = "lock.gate";
 const KUBECONFIG: &str = "kubeconfig";
-const TEMPORARY_PREFIX: &str = ".drover-tmp";
+pub(crate) const TEMPORARY_PREFIX: &str = ".drover-tmp";
 
 /// A failure to open or inspect a state directory.
 #[derive(Debug, thiserror::Error)]
@@ -139,6 +139,13 @@ impl StateDir {
     /// The directory's absolute path.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Resolves once someone has deleted the directory.
+    pub async fn deleted(&self) {
+        while !matches!(self.path.join(MARKER).try_exists(), Ok(false)) {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
     }
 
     /// Where the control plane writes the administrator's kubeconfig.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use crate::Severity;
 use crate::source::Source;
@@ -67,14 +67,19 @@ impl Diagnostic {
         self.position().map(|(file, line, column)| format!("{file}:{line}:{column}"))
     }
 
-    /// The message with the source line under it.
+    /// The message with the source line under it, unless that is part of a Secret.
     pub fn render(&self, colour: bool) -> String {
         let level = match self.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
-        if let Some((source, range)) = &self.place {
+        if let Some((source, range)) =
+            self.place.as_ref().filter(|(source, range)| source.is_secret_at(range.start))
+        {
+            let (line, column) = source.position(range.start);
+            group = group.element(Origin::path(&source.name).line(line).char_column(column));
+        } else if let Some((source, range)) = &self.place {
             let (line, _) = source.position(range.start);
             let (text, marked) = excerpt(&source.text, range);
             let snippet = Snippet::source(text).line_start(line).path(&source.name);

@@ -230,7 +230,10 @@ impl Manifest {
     }
 
     fn shape_fault(&self) -> Option<Finding> {
-        let help = "every document needs `apiVersion` and `kind`; keep other files out of this path";
+        let help = match self.value["variant"].is_string() {
+            true => "this looks like a Butane config; give drover what `butane` makes of it",
+            false => "every document needs `apiVersion` and `kind`; keep other files out of this path",
+        };
         if !self.value.is_object() {
             return Some(Finding::error(FieldPath::default(), "this is not a Kubernetes object").help(help));
         }

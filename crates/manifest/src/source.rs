@@ -30,6 +30,12 @@ impl Source {
             Some(offset) => Some((offset, "a control character is not allowed in a manifest")),
             None => fault.map(|fault| (text.len(), fault)),
         };
+        // A carriage return on its own ends a line too. Offsets stay as they are.
+        let is_alone = |(at, _): (usize, &str)| !text[at + 1..].starts_with('\n');
+        let text = match text.match_indices('\r').any(is_alone) {
+            true => text.split("\r\n").map(|part| part.replace('\r', "\n")).collect::<Vec<_>>().join("\r\n"),
+            false => text,
+        };
         let source = Arc::new(Self { name: name.to_owned(), text });
         match fault {
             None => Ok(source),
@@ -37,6 +43,25 @@ impl Source {
                 Err(Diagnostic::error(fault).at(&source, offset..offset).help("save the file as UTF-8 text"))
             }
         }
+    }
+
+    /// Whether the document around an offset looks like a Secret. It need not be valid YAML.
+    pub fn is_secret_at(&self, offset: usize) -> bool {
+        let (before, after) = self.text.split_at(self.text.floor_char_boundary(offset));
+        let start = before.rfind("\n---").unwrap_or(0);
+        let document = &self.text[start..before.len() + after.find("\n---").unwrap_or(after.len())];
+        let has = |key: &str, test: fn(&str) -> bool| {
+            let is_word_start = |at: usize| !document[..at].ends_with(char::is_alphanumeric);
+            let mut values = document.match_indices(key).filter(|(at, _)| is_word_start(*at));
+            values.any(|(at, _)| {
+                document[at + key.len()..].trim_start_matches('"').strip_prefix(':').is_some_and(test)
+            })
+        };
+        let is_secret = |value: &str| {
+            let rest = value.trim_start_matches([' ', '"', '\'']).strip_prefix("Secret");
+            rest.is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+        };
+        has("kind", is_secret) && (has("data", |_| true) || has("stringData", |_| true))
     }
 
     /// The line and column, from 1, of a byte offset.

@@ -254,8 +254,11 @@ impl Builder<'_> {
         let text = &self.source.text;
         let line_start = text[..text.floor_char_boundary(at)].rfind('\n').map_or(0, |newline| newline + 1);
         let line = text[line_start..].lines().next().unwrap_or_default();
+        let above = text[..line_start].lines().next_back().unwrap_or_default();
         let help = if line.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces, not tabs"
+        } else if above.contains('\u{a0}') || line.contains('\u{a0}') {
+            "this line or the one above has a non-breaking space; replace it with an ordinary one"
         } else if text.lines().any(|line| line.starts_with("<<<<<<< ")) {
             "this file has an unresolved merge conflict"
         } else {

@@ -163,8 +163,13 @@ impl Agent {
                 situation = degraded(failure.reason.clone(), true);
             }
             (Some(_), Situation::Behind { is_retry, .. }) => *is_retry = true,
-            // What stands in the way of an update is not watched.
-            (_, Situation::Failing { .. }) if state.is_updating() => wait = wait.min(RETRY),
+            // What stands in the way of an update is not watched. A missing config is usually back at once.
+            (_, Situation::Failing { .. }) if state.is_updating() => {
+                let configs = self.cluster.cache::<MachineConfig>();
+                let is_missing =
+                    state.desired.as_ref().is_some_and(|name| configs.get(&Key::named(name)).is_none());
+                wait = wait.min(if is_missing { 2 * POLL } else { RETRY });
+            }
             _ => {}
         }
 

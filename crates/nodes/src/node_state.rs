@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use drover_kubernetes::drain::Purpose;
 use drover_kubernetes::node;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -134,11 +135,14 @@ impl NodeState {
         let is_cordoned = node::is_cordoned(node);
         let request = read(annotation::DESIRED_DRAIN);
         let wants_drain = request.is_some_and(|request| request.starts_with("drain-"));
+        let has_drain_marks = Purpose::ConfigUpdate.holds(node) || read(annotation::DRAIN_STATUS).is_some();
         let drain = match (wants_drain, request.is_none() || request == read(annotation::LAST_APPLIED_DRAIN))
         {
             (true, true) if is_cordoned => Drain::Done,
             (true, true) => Drain::Undone,
             (true, false) => Drain::Requested,
+            // A drain that was called off was never confirmed, so an older release may look like this one's.
+            (false, true) if request.is_some() && has_drain_marks => Drain::Releasing,
             (false, true) => Drain::Idle,
             (false, false) => Drain::Releasing,
         };

@@ -3,7 +3,8 @@
 use drover_api::machine_config::{MachineConfig, MachineConfigPool, MachineConfigSpec, ROLE_LABEL};
 use drover_ignition::Config;
 use drover_kubernetes::selector::Selector;
-use drover_manifest::{FieldPath, Finding, printable};
+use drover_manifest::{FieldPath, Finding, nearest, printable};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use serde_json::Value;
 
@@ -25,7 +26,29 @@ pub fn config(config: &MachineConfig) -> Vec<Finding> {
         let help = format!("add the label `{ROLE_LABEL}: worker`, or another pool's name");
         findings.push(Finding::warning(field, "it has no labels, so no pool picks it").help(help));
     }
+    findings.extend(role_slip(config));
     findings
+}
+
+/// Any role may be a custom pool's, so only what looks like a slip of the fingers is reported.
+fn role_slip(config: &MachineConfig) -> Option<Finding> {
+    let (labels, at) = (config.labels(), FieldPath::of(&["metadata", "labels"]));
+    let (key, meant) = match labels.get(ROLE_LABEL) {
+        Some(role) => {
+            let meant = nearest(role, [pools::WORKER, pools::MASTER])?;
+            (ROLE_LABEL, Some(meant).filter(|meant| meant != role && meant.len() == role.len())?)
+        }
+        None => {
+            let is_close = |key: &&String| {
+                key.len().abs_diff(ROLE_LABEL.len()) < 2 && nearest(key, [ROLE_LABEL]).is_some()
+            };
+            (labels.keys().find(is_close)?.as_str(), ROLE_LABEL)
+        }
+    };
+    Some(
+        Finding::warning(at.key(key), "no built-in pool picks this label")
+            .help(format!("did you mean `{meant}`?")),
+    )
 }
 
 /// A spec's Ignition config, unless anything in the spec adds an error to `findings`.
@@ -81,7 +104,13 @@ pub fn pool(pool: &MachineConfigPool) -> Vec<Finding> {
     }
     if let Err(fault) = pools::max_unavailable(pool, 1) {
         let fault = Finding::error(at.key("maxUnavailable"), fault.to_string());
-        findings.push(fault.help("write a number such as 2, or a percentage such as 10%"));
+        let is_quoted =
+            matches!(&spec.max_unavailable, Some(IntOrString::String(text)) if text.parse::<u32>().is_ok());
+        findings.push(fault.help(if is_quoted {
+            "remove the quotes"
+        } else {
+            "write a number such as 2, or a percentage such as 10%"
+        }));
     }
     let unused = [
         ("osImageStream", spec.os_image_stream.is_some()),

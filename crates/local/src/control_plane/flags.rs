@@ -7,6 +7,7 @@ use super::pki::{
     API_SERVER, CLUSTER_CA, ETCD_CA, ETCD_CLIENT, ETCD_SERVER, SERVICE_ACCOUNT, certificate, key, public_key,
 };
 use super::ports::{Ports, url};
+use crate::state::TEMPORARY_PREFIX;
 
 pub const CONTROLLER_MANAGER_KUBECONFIG: &str = "pki/controller-manager.kubeconfig";
 pub const SCHEDULER_KUBECONFIG: &str = "pki/scheduler.kubeconfig";
@@ -88,8 +89,9 @@ pub fn controller_manager() -> Vec<String> {
         "--use-service-account-credentials=true".into(),
         format!("--service-account-private-key-file={}", key(SERVICE_ACCOUNT)),
         format!("--root-ca-file={}", certificate(CLUSTER_CA)),
-        // It creates this directory, by default under `/usr`, and runs what it finds there.
-        "--flex-volume-plugin-dir=volume-plugins".into(),
+        // It creates this directory, by default under `/usr`, and runs what it finds there. It even does so while
+        // the state is being deleted, so the name is one that an empty state directory may have.
+        format!("--flex-volume-plugin-dir={TEMPORARY_PREFIX}-volume-plugins"),
     ]);
     flags
 }

@@ -46,6 +46,16 @@ async fn pass(cluster: &Cluster, publisher: &Publisher, key: Key) -> Result<Next
     let pools = cluster.cache::<MachineConfigPool>();
     let Some(pool) = pools.get(&key).filter(|pool| pool.metadata.deletion_timestamp.is_none()) else {
         publisher.forget(&key.name);
+        // Without these, nodes would go unmanaged and nothing would say so.
+        if let Some(built_in) = pools::built_in().iter().find(|pool| pool.name_any() == key.name)
+            && cluster.create(built_in).await?.is_some()
+        {
+            cluster.warn(
+                built_in,
+                "Restored",
+                "a built-in pool cannot be deleted, so it is back, with its defaults",
+            );
+        }
         return Ok(Next::OnChange);
     };
     let Published { mut pool, report, settles_in } = publisher.publish(cluster, &pool).await?;

@@ -107,6 +107,7 @@ pub(super) fn plan(disk: &Disk, state: &State, name: &str, spec: &MachineConfigS
             _ if verify::agrees(root, path, target) => {
                 old.is_some_and(|old| old != target).then_some(ChangeKind::Accept)?
             }
+            Item::Absent if holds_others_files(root, state, path) => return None,
             Item::Absent => ChangeKind::Remove,
             _ if !layout.items.contains_key(path) => ChangeKind::Restore,
             _ if verify::agrees(root, path, &Item::Absent) => ChangeKind::Create,
@@ -117,6 +118,17 @@ pub(super) fn plan(disk: &Disk, state: &State, name: &str, spec: &MachineConfigS
     let paths: BTreeSet<_> = layout.items.keys().chain(state.originals.keys()).collect();
     let changes = paths.into_iter().filter_map(change).collect();
     Ok(Plan { name: name.to_owned(), spec: spec.clone(), changes, layout, serial: state.serial })
+}
+
+/// Whether this is a directory that will stay, since it has something in it that drover did not put there.
+fn holds_others_files(root: &Root, state: &State, path: &str) -> bool {
+    let is_foreign = |name: &String| {
+        let inner = format!("{path}/{name}");
+        let is_ours = state.originals.contains_key(&inner) || state.created_directories.contains(&inner);
+        !is_ours || holds_others_files(root, state, &inner)
+    };
+    matches!(root.inspect(path), Ok(Item::Directory { .. }))
+        && root.list(path).is_ok_and(|names| names.iter().any(is_foreign))
 }
 
 /// Why drover keeps a path to itself, under whatever name it is reached.

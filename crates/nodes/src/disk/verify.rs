@@ -47,7 +47,9 @@ pub struct Difference {
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", printable(&self.path), self.message)
+        // A list of these is joined by semicolons.
+        let text = format!("{}: {}", printable(&self.path), self.message);
+        f.write_str(&text.replace("; ", "\\u{3b} "))
     }
 }
 
