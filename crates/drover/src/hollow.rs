@@ -129,7 +129,9 @@ impl NodeAgent {
             let pool = pools.get(&Key::named(&name))?;
             let is_settled = pool_status::cannot_render(&pool)
                 || controller::is_caught_up(&pool, configs.list().iter().map(Arc::as_ref));
-            match pools::config_for_new_nodes(&pool).and_then(|name| configs.get(&Key::named(name))) {
+            // Someone may have deleted the config that the pool is leaving.
+            let mut names = [pools::config_for_new_nodes(&pool), pools::target(&pool)].into_iter().flatten();
+            match names.find_map(|name| configs.get(&Key::named(name))) {
                 Some(config) if is_settled && pool_status::is_current(&pool) => return Some(config),
                 _ => tokio::time::sleep(FIRST_BOOT_POLL).await,
             }

@@ -74,6 +74,7 @@ impl Input {
             let kind = recognise(&manifest, &known, &mut findings);
             let is_wanted = kind.is_some() || scope == Scope::Everything;
             if is_wanted {
+                findings.extend(secret_faults(&manifest));
                 findings.extend(name_fault(&manifest, kind.is_some()));
                 let namespace =
                     manifest.namespace().filter(|_| !manifest.kind().starts_with("MachineConfig"));
@@ -240,6 +241,28 @@ fn recognise<'a>(manifest: &Manifest, known: &'a [Known], findings: &mut Vec<Fin
         );
     }
     (manifest.api_version() == expected).then_some(found)
+}
+
+/// The API server's refusal of these would quote the value.
+fn secret_faults(manifest: &Manifest) -> Vec<Finding> {
+    let sections = ["data", "stringData"].into_iter().filter(|_| manifest.kind() == "Secret");
+    let faults = sections.flat_map(|section| {
+        let (at, entries) = (FieldPath::of(&[section]), &manifest.value()[section]);
+        let whole = (!entries.is_object() && !entries.is_null())
+            .then(|| Finding::error(at.clone(), format!("`{at}` must be a mapping")));
+        let wrong = entries
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_string() && !value.is_null());
+        wrong
+            .map(move |(key, _)| {
+                Finding::error(at.key(key), format!("`{}` must be text", at.key(key)))
+                    .help("put it in quotes")
+            })
+            .chain(whole)
+    });
+    faults.collect()
 }
 
 /// Other kinds have their own rules for names, so those need only be safe in a URL.

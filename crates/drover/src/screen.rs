@@ -107,7 +107,11 @@ fn reasons(summary: &Summary, colour: bool) -> String {
     let mut text = String::new();
     for (subject, Verdict { health, message }) in verdicts {
         text += &format!("{}\n", style(*health).paint(&tamed(&subject), colour));
-        text.extend(message.split("; ").map(|part| format!("  {}\n", tamed(part))));
+        // A node's reason is a list. Any other may be one sentence, and keeps its semicolons.
+        let ending: &[char] = if subject.starts_with("node/") { &[';', ' '] } else { &[' '] };
+        text.extend(
+            message.split_inclusive("; ").map(|part| format!("  {}\n", tamed(part.trim_end_matches(ending)))),
+        );
     }
     text + &more(hidden)
 }

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use drover_api::machine_config::MachineConfig;
 use drover_kubernetes::apply::{Applied, Applier};
 use drover_kubernetes::{Cluster, Health, Step};
-use drover_manifest::{Diagnostics, Severity, counted, list_files, printable};
-use drover_nodes::pools;
+use drover_manifest::{Diagnostics, FieldPath, Finding, Severity, counted, list_files, printable};
+use drover_nodes::{pools, render};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
 use serde_json::json;
@@ -20,7 +21,7 @@ use tokio::time::{Instant, sleep};
 
 use self::inventory::Inventory;
 use crate::input::{Input, Object, Scope};
-use crate::subsystems::{GITOPS_NAMESPACE, Subsystem};
+use crate::subsystems::GITOPS_NAMESPACE;
 use crate::summary::{SourceRow, Verdict};
 use crate::terminal;
 
@@ -65,10 +66,7 @@ impl Source {
 fn read(path: &Path) -> Input {
     let mut input = Input::read(&[path.to_owned()], Scope::Everything);
     for object in input.objects.iter().filter(|object| object.manifest.group() == "kustomize.config.k8s.io") {
-        let fault = drover_manifest::Finding::error(
-            drover_manifest::FieldPath::of(&["kind"]),
-            "`up` does not run kustomize",
-        );
+        let fault = Finding::error(FieldPath::of(&["kind"]), "`up` does not run kustomize");
         input
             .diagnostics
             .push(object.manifest.diagnose(fault.help("give it a file with the output of `drover render`")));
@@ -76,6 +74,29 @@ fn read(path: &Path) -> Input {
     let names: Vec<_> = input.pools.iter().map(|pool| pool.name_any()).collect();
     for name in names.iter().map(String::as_str).chain([pools::MASTER, pools::WORKER]) {
         input.render(name, Some(&input.pool(name)));
+    }
+    let all: Vec<_> = names
+        .iter()
+        .map(String::as_str)
+        .chain([pools::MASTER, pools::WORKER])
+        .map(|name| input.pool(name))
+        .collect();
+    let is_stray = |config: &&MachineConfig| {
+        !config.labels().is_empty()
+            && !render::is_rendered(config)
+            && all.iter().all(|pool| render::sources(pool, [*config]).is_empty())
+    };
+    let strays: Vec<_> =
+        input.configs.iter().filter(is_stray).map(|config| config.metadata.name.as_deref()).collect();
+    for object in input
+        .objects
+        .iter()
+        .filter(|each| each.manifest.kind() == "MachineConfig" && strays.contains(&each.manifest.name()))
+    {
+        let message = "no built-in pool and no pool in the source picks it, so it reaches no node";
+        input.diagnostics.push(
+            object.manifest.diagnose(Finding::warning(FieldPath::of(&["metadata", "labels"]), message)),
+        );
     }
     input
 }
@@ -100,7 +121,6 @@ pub async fn read_report(cluster: &Cluster) -> anyhow::Result<Option<SourceRow>>
 
 /// Keeps one source applied.
 pub struct Sync {
-    cluster: Cluster,
     applier: Applier,
     source: Option<(Source, Inventory)>,
     /// What this run has applied, by its text. Only what is edited is applied again.
@@ -114,8 +134,8 @@ impl Sync {
         let source = source
             .map(|source| Inventory::open(state, &source.path).map(|inventory| (source, inventory)))
             .transpose()?;
-        let (applier, report) = (Applier::new(cluster.clone(), "drover-up"), watch::Sender::new(None));
-        let mut sync = Self { cluster, applier, source, applied: HashMap::new(), report };
+        let (applier, report) = (Applier::new(cluster, "drover-up"), watch::Sender::new(None));
+        let mut sync = Self { applier, source, applied: HashMap::new(), report };
         let verdict = sync.apply().await;
         sync.publish(verdict, true).await?;
         Ok(sync)
@@ -200,8 +220,6 @@ impl Sync {
             } else {
                 Vec::new()
             };
-            // A source that stops adjusting a built-in pool gets the plain one back.
-            Subsystem::Nodes.create_built_ins(&self.cluster).await?;
             anyhow::Ok(held)
         };
         match tidy.await {

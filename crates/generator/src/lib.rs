@@ -29,10 +29,12 @@ pub trait Services: Sync {
     /// The directory of a reference folder, which [`Files`] may read. `None` if the user has named none.
     fn folder(&self, folder: Folder) -> Result<Option<PathBuf>, Diagnostics>;
 
-    /// The objects of the kustomization in `directory`, under the same rules as the one being rendered.
+    /// The objects of the kustomization in `directory`, in the order read, under the rules of the one being rendered.
     fn build(&self, directory: &Path) -> Result<Vec<Value>, Diagnostics>;
 
     /// Runs the real kustomize on these files, one of which is `kustomization.yaml`. The error is its own text.
+    ///
+    /// The names are relative paths of the generator's own choosing, and never a user's.
     fn kustomize(&self, files: &[(&str, &[u8])]) -> Result<Vec<Value>, String>;
 }
 

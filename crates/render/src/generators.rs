@@ -12,16 +12,16 @@ use crate::{Consumer, Origin, Renderer, kustomization};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Generator {
     SiteConfig,
-    PolicyGenTemplate,
-    PolicyGenerator,
+    PolicyTemplate,
+    Policies,
 }
 
 /// Each with the API version and kind that call for it.
 pub(crate) const GENERATORS: [(Generator, &str, &str); 4] = [
     (Generator::SiteConfig, "ran.openshift.io/v1", "SiteConfig"),
     (Generator::SiteConfig, "ran.openshift.io/v2", "SiteConfig"),
-    (Generator::PolicyGenTemplate, "ran.openshift.io/v1", "PolicyGenTemplate"),
-    (Generator::PolicyGenerator, "policy.open-cluster-management.io/v1", "PolicyGenerator"),
+    (Generator::PolicyTemplate, "ran.openshift.io/v1", "PolicyGenTemplate"),
+    (Generator::Policies, "policy.open-cluster-management.io/v1", "PolicyGenerator"),
 ];
 
 impl Generator {
@@ -64,8 +64,8 @@ impl Surroundings<'_> {
         diagnostics.extend(respelt_numbers(manifest).into_iter().map(|finding| manifest.diagnose(finding)));
         match generator {
             Generator::SiteConfig => self.renderer.site_configs.generate(manifest, &context, diagnostics),
-            Generator::PolicyGenTemplate => drover_policy_template::generate(manifest, &context, diagnostics),
-            Generator::PolicyGenerator => drover_policy_generator::generate(manifest, &context, diagnostics),
+            Generator::PolicyTemplate => drover_policy_template::generate(manifest, &context, diagnostics),
+            Generator::Policies => drover_policy_generator::generate(manifest, &context, diagnostics),
         }
     }
 }
@@ -110,8 +110,7 @@ impl Services for Surroundings<'_> {
             );
             return Err(drover_manifest::Diagnostic::error(message).into());
         }
-        let walk =
-            Walk { renderer: self.renderer, consumer: &Values, within: self.within.to_vec(), expands: false };
+        let walk = Walk::inner(self.renderer, self.within);
         let built = walk.finish(walk.kustomization(directory));
         match built.diagnostics.error_count() {
             0 => Ok(built.objects.into_iter().map(|object| object.kept).collect()),

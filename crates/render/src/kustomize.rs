@@ -82,7 +82,13 @@ impl Kustomize {
     }
 
     /// Builds a kustomization that has passed [`audit`]. The error is kustomize's own text.
-    pub fn build(&self, directory: &Path, renderer: &Renderer, name: &str) -> Result<Vec<Manifest>, String> {
+    pub fn build(
+        &self,
+        directory: &Path,
+        renderer: &Renderer,
+        name: &str,
+        sorts: bool,
+    ) -> Result<Vec<Manifest>, String> {
         let (options, mut command) = (&renderer.options, self.command(directory));
         command.arg("--enable-alpha-plugins").env("KUSTOMIZE_PLUGIN_HOME", self.home.path().join("plugins"));
         let absolute = |path: &Path| std::path::absolute(path).ok().map(OsString::from);
@@ -94,9 +100,9 @@ impl Kustomize {
             (plugin::ENABLE_HELM, options.enable_helm.then(|| "true".into())),
         ];
         command.envs(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
-        if options.enable_helm {
-            command.arg("--enable-helm");
-        }
+        command
+            .args(options.enable_helm.then_some("--enable-helm"))
+            .args((!sorts).then_some("--reorder=none"));
         if options.enable_helm || options.allow_remote {
             command.env_remove("HTTP_PROXY").env_remove("HTTPS_PROXY");
             command.envs(NETWORK_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
@@ -116,7 +122,10 @@ impl Kustomize {
     pub fn build_files(&self, files: &[(&str, &[u8])]) -> Result<Vec<Value>, String> {
         let write = || {
             let scratch = TempDir::new_in(self.home.path())?;
-            files.iter().try_for_each(|(name, bytes)| fs::write(scratch.path().join(name), bytes))?;
+            for (name, bytes) in files {
+                let path = scratch.path().join(name);
+                fs::create_dir_all(crate::parent(&path)).and_then(|()| fs::write(&path, bytes))?;
+            }
             std::io::Result::Ok(scratch)
         };
         let scratch = write().map_err(|error| format!("cannot write kustomize's input: {error}"))?;

@@ -26,8 +26,11 @@ pub enum Format {
 /// A consumer that turns objects into text.
 pub struct Printer {
     format: Format,
-    long: RwLock<HashMap<Place, HashMap<Box<str>, Arc<str>>>>,
+    long: RwLock<HashMap<Place, LaidOut>>,
 }
+
+/// Long strings, each with the text that it is printed as.
+type LaidOut = HashMap<Box<str>, Arc<str>>;
 
 /// One object's text.
 #[derive(Default)]

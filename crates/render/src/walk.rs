@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use crate::expand::Deferred;
-use crate::generators::{Generator, Surroundings};
+use crate::generators::{Generator, Surroundings, Values};
 use crate::kustomization::{Entry, Kustomization, Loader, Need, Target};
 use crate::kustomize::audit::{self, Plugin};
 use crate::object::{self, Object, pass_as_kustomize_would};
@@ -20,6 +20,8 @@ pub(crate) struct Walk<'a, C> {
     /// The kustomizations whose generators asked for this build.
     pub within: Vec<PathBuf>,
     pub expands: bool,
+    /// Whether objects come out in kustomize's order, and not as they were read.
+    pub sorts: bool,
 }
 
 /// All that has come of some part of the input.
@@ -73,9 +75,16 @@ impl<T> FromIterator<Self> for Built<T> {
     }
 }
 
+impl<'a> Walk<'a, Values> {
+    /// A build whose objects are the input of another.
+    pub fn inner(renderer: &'a Renderer, within: &[PathBuf]) -> Self {
+        Self { renderer, consumer: &Values, within: within.to_vec(), expands: false, sorts: false }
+    }
+}
+
 impl<'a, C: Consumer> Walk<'a, C> {
     pub fn new(renderer: &'a Renderer, consumer: &'a C) -> Self {
-        Self { renderer, consumer, within: Vec::new(), expands: renderer.options.expand }
+        Self { renderer, consumer, within: Vec::new(), expands: renderer.options.expand, sorts: true }
     }
 
     /// The last step of a build, which sees all of it.
@@ -100,7 +109,7 @@ impl<'a, C: Consumer> Walk<'a, C> {
         let mut built = self.build(root, is_sound);
         if built.needs_kustomize {
             built = self.delegate(root, is_sound);
-        } else if root.need == Need::Nothing {
+        } else if root.need == Need::Nothing && self.sorts {
             built.objects.par_sort_by_cached_key(|object| object.identity.rank());
         }
         whole.absorb(built);
@@ -202,8 +211,7 @@ impl<'a, C: Consumer> Walk<'a, C> {
         directory: &Path,
         built: &mut Built<T>,
     ) -> Vec<Value> {
-        let own =
-            self.renderer.files.resolve(directory).ok().filter(|_| generator == Generator::PolicyGenerator);
+        let own = self.renderer.files.resolve(directory).ok().filter(|_| generator == Generator::Policies);
         let within: Vec<_> = self.within.iter().cloned().chain(own).collect();
         let mut diagnostics = Diagnostics::default();
         let objects = Surroundings { renderer: self.renderer, within: &within }.generate(

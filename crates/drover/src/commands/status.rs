@@ -4,8 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
-use drover_kubernetes::Health;
+use anyhow::{Context, bail};
+use drover_api::machine::MachineSet;
+use drover_api::machine_config::MachineConfigPool;
+use drover_kubernetes::{Cluster, Health, Kind};
 use drover_local::state::running_kubeconfig;
 use kube::ResourceExt;
 
@@ -43,6 +45,15 @@ pub async fn run(
     let read = async { anyhow::Ok((Objects::live(&cluster).await?, source::read_report(&cluster).await?)) };
     let (mut objects, source) =
         tokio::time::timeout(TIMEOUT, read).await.context("the API server did not answer")??;
+    if objects.pools.is_empty()
+        && objects.sets.is_empty()
+        && !is_served::<MachineConfigPool>(&cluster).await
+        && !is_served::<MachineSet>(&cluster).await
+    {
+        bail!(
+            "this cluster has neither pools nor MachineSets among its kinds; run `drover install --crds-only`"
+        );
+    }
     if namespace.is_some() {
         objects.sets.retain(|set| set.namespace() == namespace);
         objects.machines.retain(|machine| machine.namespace() == namespace);
@@ -50,6 +61,11 @@ pub async fn run(
     let summary = Summary::of(&objects, source);
     print(&summary, output)?;
     Ok(Outcome::finding_if(summary.health == Health::Degraded))
+}
+
+async fn is_served<K: Kind>(cluster: &Cluster) -> bool {
+    let listed = cluster.all::<K>().list(&Default::default()).await;
+    !matches!(listed, Err(kube::Error::Api(status)) if status.code == 404)
 }
 
 pub fn print(summary: &Summary, format: Format) -> anyhow::Result<()> {

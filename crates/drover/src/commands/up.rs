@@ -116,6 +116,7 @@ async fn serve(
     };
     tokio::select! {
         outcome = follow => outcome,
+        () = state.deleted() => bail!("the state directory has been deleted, so the fleet is gone"),
         failure = plane.exited() => Err(failure.into()),
         failure = subsystems::run(&cluster, &Part::ALL, providers) => Err(failure),
         _ = async { tokio::join!(sync.run(), fleet.run_pods()) } => bail!("the source is no longer followed"),

@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use drover_api::machine_config::MachineConfigPool;
 use drover_kubernetes::apply::{Applied, Applier};
 use drover_local::state::{read_json, write_json};
+use drover_nodes::pools;
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 const FILE: &str = "source.json";
@@ -63,6 +66,15 @@ impl Inventory {
         let (held, going): (Vec<_>, Vec<_>) =
             leaving.into_iter().partition(|each| is_accident || HELD_KINDS.contains(&&*each.kind));
         for object in going {
+            // Deleting a built-in pool would take its rendered configs with it.
+            let is_it = |pool: &MachineConfigPool| {
+                object.kind == "MachineConfigPool" && pool.name_any() == object.name
+            };
+            if let Some(plain) = pools::built_in().into_iter().find(is_it) {
+                applier.apply(&serde_json::json!(plain)).await?;
+                tracing::info!("{object}: back to its defaults, since it has left the source");
+                continue;
+            }
             applier.delete(&object).await?;
             tracing::info!("{object}: deleted, since it has left the source");
         }

@@ -47,6 +47,7 @@ fn a_large_set_gets_exactly_its_machines_across_a_restart_and_only_the_chosen_co
     let cluster = Cluster::start();
     let kubectl = &cluster.kubectl;
     assert_has(&cluster.drover("controller").refusal(), "drover install --crds-only");
+    assert_has(&cluster.drover("status").refusal(), "drover install --crds-only");
     let installed = cluster.drover("install --crds-only").exited(0).stdout;
     assert_has(&installed, "machinesets.machine.openshift.io");
     assert_eq!(cluster.drover("install --crds-only").exited(0).stdout, installed);

@@ -260,3 +260,42 @@ fn a_chart_needs_a_flag_and_must_be_inside_the_repository() {
     symlink(outside.path("secret"), scratch.path("top/charts/app/secret")).unwrap();
     assert_has(&scratch.drover("render --enable-helm top").refusal(), "outside the repository");
 }
+
+#[test]
+fn a_policy_has_a_kustomizations_objects_in_the_order_written_and_patches_by_the_users_schema() {
+    let scratch = Scratch::repository();
+    scratch.write("app/objects.yaml", format!("---\n{}\n---\n{}", config_map("z"), config_map("a")));
+    scratch.write("kustomization.yaml", "generators: [generator.yaml]");
+    let templates = |generator: &Value| {
+        scratch.save("generator.yaml", generator);
+        let spec =
+            only(&scratch.objects("."), "Policy")["spec"]["policy-templates"][0]["objectDefinition"]["spec"]
+                .clone();
+        spec["object-templates"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|each| each["objectDefinition"].clone())
+            .collect::<Vec<_>>()
+    };
+    for more in ["", "nameSuffix: \"\""] {
+        scratch.write("app/kustomization.yaml", format!("resources: [objects.yaml]\n{more}"));
+        assert_eq!(names(&templates(&policy_generator(&json!({"path": "app"})))), ["z", "a"]);
+    }
+
+    let list = json!({"type": "array", "x-kubernetes-patch-merge-key": "name", "x-kubernetes-patch-strategy": "merge"});
+    let kind = json!([{"group": "example.dev", "version": "v1", "kind": "Thing"}]);
+    let thing =
+        json!({"type": "object", "properties": {"parts": list}, "x-kubernetes-group-version-kind": kind});
+    scratch.write("schema.json", json!({"definitions": {"thing": thing}}).to_string());
+    scratch.write(
+        "thing.yaml",
+        "apiVersion: example.dev/v1\nkind: Thing\nmetadata: {name: t}\nparts: [{name: a, size: 1}]",
+    );
+    scratch.save("web.yaml", &workload("Deployment", "web"));
+    let mut generator =
+        policy_generator(&json!({"path": "web.yaml", "patches": [{"spec": {"replicas": 2}}]}));
+    let patched = json!({"path": "thing.yaml", "openapi": {"path": "schema.json"}, "patches": [{"parts": [{"name": "a", "more": 2}]}]});
+    generator["policies"][0]["manifests"].as_array_mut().unwrap().push(patched);
+    assert_eq!(templates(&generator)[1]["parts"], json!([{"name": "a", "size": 1, "more": 2}]));
+}

@@ -48,6 +48,7 @@ fn a_manifest_renders_alike_however_it_was_saved() {
     let indented: String = MOTD.lines().map(|line| format!("    {line}\n")).collect();
     let forms = [
         windows.clone().into_bytes(),
+        format!("# A comment\n{MOTD}").replace('\n', "\r").into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         format!("# A comment\n---\n---\n{MOTD}...\n").into_bytes(),
@@ -143,4 +144,32 @@ fn init_writes_the_example_and_never_overwrites() {
     scratch.write("fleet/pools.yaml", "mine");
     assert_has(&scratch.drover("init fleet").refusal(), "fleet");
     assert_eq!(scratch.read("fleet/pools.yaml").unwrap(), "mine");
+}
+
+#[test]
+fn a_directory_that_holds_someone_elses_file_is_neither_removed_nor_said_to_be() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "with.json",
+        config("a", json!({"storage": {"directories": [{"path": "/data"}]}})).to_string(),
+    );
+    scratch.write("without.json", config("a", json!({})).to_string());
+    scratch.write("root/etc/motd", "");
+    scratch.drover("config apply --root root with.json").exited(0);
+    scratch.write("root/data/theirs", "kept");
+    assert_has(
+        &scratch.drover("config apply --root root without.json").exited(0).stdout,
+        "nothing to change",
+    );
+    assert_eq!(scratch.read("root/data/theirs").unwrap(), "kept");
+}
+
+#[test]
+fn a_slip_in_the_role_label_is_a_warning() {
+    for (from, to, meant) in [("role: worker", "role: wroker", "`worker`"), ("/role:", "/roles:", "io/role`")]
+    {
+        let scratch = Scratch::new();
+        scratch.write("in.yaml", MOTD.replace(from, to));
+        assert_has(&scratch.drover("check in.yaml").exited(0).stderr, meant);
+    }
 }

@@ -187,3 +187,41 @@ fn a_label_moves_a_node_into_a_custom_pool_and_two_such_labels_are_reported() {
     until(|| updated_count(&fleet, "worker"), |count| *count == 2);
     assert_eq!(roles(), ["worker", "worker"]);
 }
+
+#[test]
+fn reverting_a_change_whose_drain_is_blocked_puts_the_node_back_in_service() {
+    let fleet = Fleet::of(&[machine_set("worker", 1), workload("Deployment", "db")]);
+    let kubectl = &fleet.kubectl;
+    // The node then has a confirmed release of this very config.
+    let good = fleet.roll_out("worker", || kubectl.create(&[file_config("a", "/etc/a", "")]));
+    kubectl.create(&[strict_budget("db")]);
+    kubectl.run("-n default wait pdb/db --for=jsonpath={.status.currentHealthy}=1 --timeout=180s");
+    kubectl.create(&[file_config("b", "/etc/b", "")]);
+    kubectl.until_condition("mcp/worker", "Updating", "True", "cannot drain");
+
+    assert_eq!(fleet.roll_out("worker", || drop(kubectl.run("delete mc b"))), good);
+    let node = kubectl.list("nodes").remove(0);
+    assert!(
+        node["spec"]["unschedulable"].is_null()
+            && !node["metadata"]["annotations"].to_string().contains("drover.dev/"),
+        "{node:#}"
+    );
+    assert_eq!(fleet.boots(), [2]);
+}
+
+#[test]
+fn a_deleted_rendered_config_stalls_no_new_machine_and_a_deleted_built_in_pool_comes_back() {
+    let fleet = Fleet::of(&[machine_set("worker", 1)]);
+    let (kubectl, old) = (&fleet.kubectl, fleet.target("worker"));
+    kubectl.patch("mcp/worker", &json!({"spec": {"paused": true}}));
+    let new = fleet.retarget("worker", || kubectl.create(&[file_config("a", "/etc/a", "")]));
+    kubectl.run(&format!("delete mc {old}"));
+    kubectl.run("scale machineset/worker --replicas=2");
+    until(|| updated_count(&fleet, "worker"), |count| *count == 1);
+
+    kubectl.run("delete mcp/worker --wait=false");
+    until(
+        || fleet.status(),
+        |status| status["pools"][1]["updated"] == 2 && status["pools"][1]["config"] == new,
+    );
+}

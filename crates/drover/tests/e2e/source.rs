@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::objects::{file_config, machine_set};
-use crate::support::{Fleet, assert_has, names, until};
+use crate::support::{Fleet, Scratch, assert_has, names, until};
 
 fn until_source_says(fleet: &Fleet, text: &str) -> Value {
     until(|| fleet.status(), |status| status["source"]["message"].as_str().unwrap().contains(text))
@@ -57,4 +57,39 @@ fn a_source_with_faults_starts_nothing() {
     assert_has(&fleet.drover("up source --once").refusal(), "fleet.json:1:");
     assert_has(&fleet.drover("up missing --once").refusal(), "missing");
     assert!(!fleet.path(".drover").exists());
+}
+
+#[test]
+fn a_built_in_pool_that_leaves_the_source_is_reset_and_a_selector_cannot_be_changed() {
+    let metadata = json!({"name": "worker"});
+    let pool = json!({"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfigPool", "metadata": metadata, "spec": {"maxUnavailable": 3}});
+    let mut fleet = Fleet::of(&[machine_set("worker", 0), pool]);
+    let uid = fleet.kubectl.get("mcp/worker")["metadata"]["uid"].clone();
+    fleet.save("fleet.json", &[machine_set("worker", 0)]);
+    let reset = until(|| fleet.kubectl.get("mcp/worker"), |pool| pool["spec"]["maxUnavailable"].is_null());
+    assert!(reset["metadata"]["uid"] == uid && reset["spec"]["nodeSelector"].is_object(), "{reset:#}");
+
+    let (mut relabelled, mut stray) = (machine_set("other", 0), file_config("stray", "/etc/a", ""));
+    relabelled["metadata"]["name"] = "worker".into();
+    stray["metadata"]["labels"]["machineconfiguration.openshift.io/role"] = "gpu".into();
+    fleet.save("fleet.json", &[relabelled, stray]);
+    until_source_says(&fleet, "the selector cannot be changed");
+    let up = fleet.take_up();
+    assert_has(&up.output(), "MachineConfig stray: no built-in pool and no pool in the source picks it");
+
+    fs::rename(fleet.path(".drover"), fleet.path("trash")).unwrap();
+    assert_has(&up.ended().exited(2).stderr, "the state directory has been deleted");
+}
+
+#[test]
+fn a_fault_in_a_secret_is_placed_without_its_value() {
+    let scratch = Scratch::new();
+    for entry in ["pw: 123456789", "pw: \"123456789\" x"] {
+        scratch.write(
+            "secret.yaml",
+            format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: a}}\nstringData:\n  {entry}\n"),
+        );
+        let fault = scratch.drover("up secret.yaml --once").refusal();
+        assert!(fault.contains("secret.yaml:5:") && !fault.contains("123456789"), "{fault}");
+    }
 }

@@ -11,7 +11,7 @@ use drover_generator::{ReadError, shown};
 use drover_manifest::{Diagnostics, FieldPath, Finding, Manifest, printable};
 use serde_json::Value;
 
-use crate::generators::{Generator, Values};
+use crate::generators::Generator;
 use crate::kustomization::{Kustomization, Target, field, is_remote};
 use crate::walk::{Built, Walk, misplaced};
 use crate::{Consumer, Identity, Origin, Renderer};
@@ -191,7 +191,7 @@ impl<C: Consumer> Walk<'_, C> {
                 root.manifest
                     .diagnose(Finding::error(FieldPath::default(), format!("kustomize failed: {said}")))
             };
-            kustomize.build(&root.real, self.renderer, &name).map_err(failed)
+            kustomize.build(&root.real, self.renderer, &name, self.sorts).map_err(failed)
         });
         let Ok(output) = output.map_err(|fault| built.diagnostics.push(fault)) else { return built };
         let written: HashMap<_, _> =
@@ -251,8 +251,7 @@ impl<C: Consumer> Walk<'_, C> {
         is_sound: bool,
         diagnostics: &mut Diagnostics,
     ) -> Vec<Manifest> {
-        let walk =
-            Walk { renderer: self.renderer, consumer: &Values, within: self.within.clone(), expands: false };
+        let walk = Walk::inner(self.renderer, &self.within);
         let built = walk.delegate(base, is_sound);
         diagnostics.extend(
             built.diagnostics.into_iter().filter(|each| each.severity == drover_manifest::Severity::Error),
