@@ -113,7 +113,7 @@ pub(crate) const PACKAGES: &[Package] = &[
         title: "helm 4.2.0",
         tools: &[Tool::Helm],
         version_args: &["version", "--short"],
-        supported: Range { oldest: Version::new(3, 0), newest: None },
+        supported: Range { oldest: Version::new(4, 0), newest: None },
         file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
         size: 14_583_884,
         sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
