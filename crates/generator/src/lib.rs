@@ -29,6 +29,11 @@ pub trait Services: Sync {
     /// The directory of a reference folder, which [`Files`] may read. `None` if the user has named none.
     fn folder(&self, folder: Folder) -> Result<Option<PathBuf>, Diagnostics>;
 
+    /// Whether the user has named extra manifests that the repository's `own` folder will displace.
+    fn names_other_extra_manifests(&self, _own: &Path) -> bool {
+        false
+    }
+
     /// The objects of the kustomization in `directory`, in the order read, under the rules of the one being rendered.
     fn build(&self, directory: &Path) -> Result<Vec<Value>, Diagnostics>;
 

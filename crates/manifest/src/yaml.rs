@@ -1,5 +1,6 @@
 //! Builds values from the YAML parser's events, within the limits.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +14,9 @@ use crate::{Diagnostic, Diagnostics, Dialect, Severity, limits, printable, scala
 
 /// Roughly what one value and its position take in memory, apart from text.
 const NODE_BYTES: usize = 128;
+
+/// Comments with no space before them, in one document.
+const MOST_TIGHT_COMMENTS: usize = 100;
 
 /// Writes YAML that kubectl reads back unchanged.
 pub fn to_yaml(value: &Value) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
@@ -34,11 +38,38 @@ pub(crate) fn parse(source: &Arc<Source>, dialect: Dialect, diagnostics: &mut Di
             diagnostics,
             documents: &mut documents,
         };
-        if let Err(fault) = builder.run(&source.text[part]) {
+        if let Err(fault) = builder.run(&without_tight_comments(&source.text[part])) {
             diagnostics.push(fault);
         }
     }
     documents
+}
+
+fn options() -> Options {
+    let mut options = Options::default();
+    options.emit_comments = false;
+    options.block_scalar_eof_without_line_feed = true;
+    options
+}
+
+/// Go takes `"a"#b` for text and a comment, and the parser does not, so such comments become spaces.
+///
+/// Only the parser knows which `#` is outside a string, and each one costs a pass, hence the limit.
+fn without_tight_comments(text: &str) -> Cow<'_, str> {
+    let mut text = Cow::Borrowed(text);
+    for _ in 0..MOST_TIGHT_COMMENTS {
+        let is_suspect = text.match_indices('#').any(|(at, _)| text[..at].ends_with(['"', '\'', ']', '}']));
+        let fault = is_suspect
+            .then(|| Parser::new_from_str_with_options(&text, options()).find_map(Result::err))
+            .flatten();
+        let at = fault.and_then(|fault| fault.marker().byte_offset());
+        let Some(at) = at.filter(|at| text.get(*at..).is_some_and(|rest| rest.starts_with('#'))) else {
+            break;
+        };
+        let length = text[at..].find(['\r', '\n']).unwrap_or(text.len() - at);
+        text.to_mut().replace_range(at..at + length, &" ".repeat(length));
+    }
+    text
 }
 
 /// The text between `---` lines, less the byte-order marks that joining files leaves there.
@@ -99,10 +130,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn run(&mut self, text: &str) -> Result<(), Diagnostic> {
-        let mut options = Options::default();
-        options.emit_comments = false;
-        options.block_scalar_eof_without_line_feed = true;
-        for event in Parser::new_from_str_with_options(text, options) {
+        for event in Parser::new_from_str_with_options(text, options()) {
             let (event, span) = event.map_err(|error| {
                 let at = self.offset + error.marker().byte_offset().unwrap_or_default();
                 self.syntax_fault(at, &error.info())

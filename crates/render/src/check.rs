@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use drover_manifest::{
-    Diagnostic, Diagnostics, Dialect, FieldPath, Finding, Manifest, printable, read_documents,
+    Diagnostic, Diagnostics, Dialect, FieldPath, Finding, Manifest, Severity, printable, read_documents,
 };
 use parking_lot::RwLock;
 use serde_json::Value;
@@ -65,7 +65,7 @@ impl Renderer {
                 whole.absorb(walk.finish(walk.path(path)));
                 continue;
             }
-            let contents = Contents::of(path, &self.files, true);
+            let contents = Contents::of(path, self, true);
             kustomizations += contents.kustomizations.len();
             whole.diagnostics.extend(contents.diagnostics);
             // Each is applied on its own, so one object in two of them is no fault.
@@ -90,6 +90,9 @@ impl Renderer {
         diagnostics
             .extend(checker.place(objects.into_iter().filter_map(|object| object.kept).collect(), self));
         diagnostics.extend(sites::clashes(claims));
+        if count == 0 && diagnostics.iter().next().is_none() {
+            diagnostics.push(Diagnostic::new(Severity::Warning, "there is nothing here to check"));
+        }
         diagnostics.dedup();
         Report { kustomizations, objects: count, diagnostics }
     }
@@ -146,11 +149,15 @@ impl Checker<'_> {
         let judge = |(at, config): (FieldPath, &Value)| {
             let mut findings = self.validator.validate(config);
             // A policy's templates are filled in on the cluster, and it may name a config only to look for it.
+            let is_templated = |finding: &Finding| finding.field.find(config).to_string().contains("{{");
             if at != FieldPath::default() {
-                findings.retain(|finding| {
-                    !config["spec"].is_null() && !finding.field.find(config).to_string().contains("{{")
-                });
+                findings.retain(|finding| !config["spec"].is_null() && !is_templated(finding));
             }
+            // On its own, such a config may yet be meant for a policy.
+            findings
+                .iter_mut()
+                .filter(|finding| is_templated(finding))
+                .for_each(|finding| finding.severity = Severity::Warning);
             (!findings.is_empty()).then(|| Faulty { config: config.clone(), findings })
         };
         machine_configs(object).into_iter().filter_map(judge).collect()

@@ -1,12 +1,14 @@
 //! Finds the two folders of the ztp-site-generate image: from a flag, or from the repository's `.drover.yaml`.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use drover_generator::{Files, Folder, ReadError};
+use drover_generator::{Files, Folder, ReadError, shown};
 use drover_image::Reference;
-use drover_manifest::{Diagnostic, Diagnostics, Dialect, FieldPath, Finding, Manifest, printable, schema};
+use drover_manifest::{Diagnostic, Diagnostics, Dialect, FieldPath, Finding, Severity, printable, schema};
 use drover_toolchain::Toolchain;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{Options, block_on, fault, parent};
@@ -19,9 +21,18 @@ const VERSION: u64 = 1;
 /// Where the image keeps both folders.
 const IN_IMAGE: &str = "/home/ztp";
 
+pub(crate) const BOTH: [Folder; 2] = [Folder::SourceCrs, Folder::ExtraManifests];
+
+/// What one place names, in the order of [`BOTH`].
+type Pair = [Option<Arc<Named>>; 2];
+
 pub(crate) struct Folders {
-    source_crs: Option<Named>,
-    extra_manifests: Option<Named>,
+    flags: Pair,
+    /// The settings above the path being rendered, for bases that are not beneath any of their own.
+    start: Option<Pair>,
+    beside_plugin: Pair,
+    /// The settings in each resolved directory that has been looked in.
+    nearest: Mutex<HashMap<PathBuf, Result<Option<Pair>, Diagnostics>>>,
 }
 
 struct Named {
@@ -36,67 +47,129 @@ enum Source {
 }
 
 impl Folders {
-    /// The settings file is looked for above `path`, if there is one.
+    /// `path` is what is being rendered, if anything is.
     pub fn new(path: Option<&Path>, options: &Options, files: &Files) -> Result<Self, Diagnostics> {
-        let settings = path.map(|path| settings(path, files)).transpose()?.flatten();
-        let named = |flag: &Option<String>, key| match (flag, &settings) {
-            (Some(text), _) => Source::parse(text, Path::new("")).map(Some).map_err(Diagnostic::error),
-            (None, Some((directory, settings))) => {
-                let source =
-                    settings.value()[key].as_str().map(|text| Source::parse(text, directory)?.fenced(files));
-                source
-                    .transpose()
-                    .map_err(|cause| settings.diagnose(Finding::error(FieldPath::of(&[key]), cause)))
-            }
-            (None, None) => Ok(None),
+        let flag = |text: &Option<String>| {
+            text.as_ref()
+                .map(|text| Source::parse(text, Path::new("")).map(Named::new))
+                .transpose()
+                .map_err(Diagnostic::error)
         };
-        let lazily = |source| Named { source, directory: OnceLock::new() };
-        Ok(Self {
-            source_crs: named(&options.source_crs, "sourceCrs")?.map(lazily),
-            extra_manifests: named(&options.extra_manifests, "extraManifests")?.map(lazily),
+        let flags = [flag(&options.source_crs)?, flag(&options.extra_manifests)?];
+        let mut folders =
+            Self { flags, start: None, beside_plugin: Pair::default(), nearest: Mutex::default() };
+        if let Some(path) = path {
+            folders.start = folders.settings_for(if path.is_dir() { path } else { parent(path) }, files)?;
+        }
+        Ok(folders)
+    }
+
+    /// Takes the folders in `directory` in place of any that are named.
+    pub fn prefer_those_in(&mut self, directory: &Path) {
+        for (flag, found) in self.flags.iter_mut().zip(those_in(directory)) {
+            *flag = found.or(flag.take());
+        }
+    }
+
+    /// Takes the folders that upstream's image keeps beside its plugins, where none is named.
+    pub fn fall_back_on(&mut self, plugin_directory: &Path) {
+        self.beside_plugin = those_in(plugin_directory);
+    }
+
+    /// The folder for a generator that runs in `directory`.
+    pub fn get(
+        &self,
+        folder: Folder,
+        directory: Option<&Path>,
+        files: &Files,
+    ) -> Result<Option<PathBuf>, Diagnostics> {
+        let index = usize::from(folder == Folder::ExtraManifests);
+        let named =
+            self.named(directory, files)?[index].clone().or_else(|| self.beside_plugin[index].clone());
+        let Some(named) = named else {
+            // The image's extra manifests are a copy of this part of its source-crs.
+            let whole = if folder == Folder::ExtraManifests {
+                self.get(Folder::SourceCrs, directory, files)?
+            } else {
+                None
+            };
+            return Ok(whole.map(|whole| whole.join(folder.to_string())).filter(|part| part.is_dir()));
+        };
+        Ok(Some(named.directory.get_or_init(|| named.open(folder, files)).clone()?))
+    }
+
+    /// The directories of the folders that are named for `directory`, where finding them takes no pull.
+    pub fn at_hand(&self, directory: Option<&Path>, files: &Files) -> [Option<PathBuf>; 2] {
+        self.named(directory, files).unwrap_or_default().map(|named| {
+            let named = named?;
+            match &named.source {
+                Source::Directory(directory) => directory.canonicalize().ok(),
+                Source::Image(_) => named.directory.get()?.clone().ok(),
+            }
         })
     }
 
-    /// Names the folders that upstream's image keeps beside its plugins, unless others have been named.
-    pub fn fall_back_on(&mut self, plugin_directory: &Path) {
-        for (named, folder) in
-            [(&mut self.source_crs, Folder::SourceCrs), (&mut self.extra_manifests, Folder::ExtraManifests)]
+    /// Whether extra manifests have been named for `directory` in their own right, and are not these.
+    pub fn names_other_extra_manifests(&self, directory: &Path, own: &Path, files: &Files) -> bool {
+        let [_, named] = self.named(Some(directory), files).unwrap_or_default();
+        named.is_some() && self.at_hand(Some(directory), files)[1] != own.canonicalize().ok()
+    }
+
+    fn named(&self, directory: Option<&Path>, files: &Files) -> Result<Pair, Diagnostics> {
+        let own = directory.map(|directory| self.settings_for(directory, files)).transpose()?.flatten();
+        let [source_crs, extra] = own.or_else(|| self.start.clone()).unwrap_or_default();
+        let [source_flag, extra_flag] = self.flags.clone();
+        Ok([source_flag.or(source_crs), extra_flag.or(extra)])
+    }
+
+    /// The nearest settings at or above `directory`, inside the fence.
+    fn settings_for(&self, directory: &Path, files: &Files) -> Result<Option<Pair>, Diagnostics> {
+        let Ok(real) = files.resolve(directory) else { return Ok(None) };
+        let mut known = self.nearest.lock();
+        for each in real.ancestors().take_while(|each| files.root().is_none_or(|root| each.starts_with(root)))
         {
-            let path = plugin_directory.join(folder.to_string());
-            if named.is_none() && path.is_dir() {
-                *named = Some(Named { source: Source::Directory(path), directory: OnceLock::new() });
+            if let Some(found) =
+                known.entry(each.to_owned()).or_insert_with(|| read_settings(&near(each), files)).clone()?
+            {
+                return Ok(Some(found));
             }
         }
+        Ok(None)
+    }
+}
+
+fn those_in(directory: &Path) -> Pair {
+    BOTH.map(|folder| {
+        Some(directory.join(folder.to_string()))
+            .filter(|path| path.is_dir())
+            .map(|path| Named::new(Source::Directory(path)))
+    })
+}
+
+impl Named {
+    fn new(source: Source) -> Arc<Self> {
+        Arc::new(Self { source, directory: OnceLock::new() })
     }
 
-    pub fn get(&self, folder: Folder, files: &Files) -> Result<Option<PathBuf>, Diagnostic> {
-        let Some(named) = self.named(folder) else {
-            // The image's extra manifests are a copy of this part of its source-crs.
-            let whole =
-                if folder == Folder::ExtraManifests { self.get(Folder::SourceCrs, files)? } else { None };
-            return Ok(whole.map(|whole| whole.join(folder.to_string())).filter(|part| part.is_dir()));
+    /// A folder that is plainly not the one meant would leave every site short, with nothing to show it.
+    fn open(&self, folder: Folder, files: &Files) -> Result<PathBuf, Diagnostic> {
+        let directory = match &self.source {
+            Source::Directory(directory) => directory.clone(),
+            Source::Image(reference) => pull(reference)?.join(folder.to_string()),
         };
-        let find = || {
-            let directory = match &named.source {
-                Source::Directory(directory) => directory.clone(),
-                Source::Image(reference) => pull(reference)?.join(folder.to_string()),
-            };
-            files.allow(&directory).map_err(fault).map(|()| directory)
+        let entries = files.allow(&directory).and_then(|()| files.list(&directory)).map_err(fault)?;
+        let refuse = |cause, help| {
+            Err(Diagnostic::error(format!("the {folder} folder {} {cause}", shown(&directory))).help(help))
         };
-        named.directory.get_or_init(find).clone().map(Some)
-    }
-
-    /// The folder's directory, if that takes no pull.
-    pub fn at_hand(&self, folder: Folder) -> Option<&Path> {
-        let named = self.named(folder)?;
-        match &named.source {
-            Source::Directory(directory) => Some(directory),
-            Source::Image(_) => named.directory.get()?.as_deref().ok(),
+        if entries.iter().all(|entry| entry.name.starts_with('.')) {
+            return refuse("is empty", "if it is a submodule, check it out");
         }
-    }
-
-    fn named(&self, folder: Folder) -> Option<&Named> {
-        if folder == Folder::SourceCrs { &self.source_crs } else { &self.extra_manifests }.as_ref()
+        if folder == Folder::ExtraManifests
+            && entries.iter().any(|entry| entry.is_directory && entry.name == folder.to_string())
+        {
+            return refuse("has another inside it", "name the inner one");
+        }
+        Ok(directory)
     }
 }
 
@@ -140,38 +213,44 @@ fn pull(reference: &Reference) -> Result<PathBuf, Diagnostic> {
     })
 }
 
-/// The nearest settings file at or above `path`, inside the fence, with its directory.
-fn settings(path: &Path, files: &Files) -> Result<Option<(PathBuf, Manifest)>, Diagnostics> {
-    let Ok(start) = files.resolve(if path.is_dir() { path } else { parent(path) }) else { return Ok(None) };
-    for directory in
-        start.ancestors().take_while(|directory| files.root().is_none_or(|root| directory.starts_with(root)))
-    {
-        let mut parsed = match files.parse(&near(&directory.join(SETTINGS)), Dialect::Kubectl) {
-            Err(ReadError::Missing(_)) => continue,
-            read => read.map_err(fault)?,
+/// `None` if the directory has no settings file.
+fn read_settings(directory: &Path, files: &Files) -> Result<Option<Pair>, Diagnostics> {
+    let mut parsed = match files.parse(&directory.join(SETTINGS), Dialect::Kubectl) {
+        Err(ReadError::Missing(_)) => return Ok(None),
+        read => read.map_err(fault)?,
+    };
+    let Some(settings) = parsed.documents.first() else {
+        return if parsed.diagnostics.error_count() == 0 {
+            Ok(Some(Pair::default()))
+        } else {
+            Err(parsed.diagnostics)
         };
-        let text = json!({"type": "string"});
-        let fields = json!({"version": {"type": "integer"}, "sourceCrs": text, "extraManifests": text});
-        for document in &parsed.documents {
-            let mut findings = schema::check(
-                document.value(),
-                &json!({"type": "object", "properties": fields}),
-                &FieldPath::default(),
-            );
-            if document.value()["version"].as_u64().is_some_and(|version| version > VERSION) {
-                findings =
-                    vec![Finding::error(FieldPath::of(&["version"]), "this file is for a later drover")];
-            }
-            parsed.diagnostics.extend(findings.into_iter().map(|finding| document.diagnose(finding)));
-        }
-        // A misspelt key would otherwise show only as a folder that nobody has named.
-        parsed.diagnostics.make_strict();
-        return match parsed.diagnostics.error_count() {
-            0 => Ok(parsed.documents.into_iter().next().map(|settings| (near(directory), settings))),
-            _ => Err(parsed.diagnostics),
-        };
+    };
+    let text = json!({"type": "string"});
+    let fields = json!({"version": {"type": "integer"}, "sourceCrs": text, "extraManifests": text});
+    let mut findings = schema::check(
+        settings.value(),
+        &json!({"type": "object", "properties": fields}),
+        &FieldPath::default(),
+    );
+    let pair = ["sourceCrs", "extraManifests"].map(|key| {
+        let source =
+            Source::parse(settings.value()[key].as_str()?, directory).and_then(|source| source.fenced(files));
+        source
+            .map(Named::new)
+            .map_err(|cause| findings.push(Finding::error(FieldPath::of(&[key]), cause)))
+            .ok()
+    });
+    if settings.value()["version"].as_u64().is_some_and(|version| version > VERSION) {
+        findings = vec![Finding::error(FieldPath::of(&["version"]), "this file is for a later drover")];
     }
-    Ok(None)
+    // A misspelt key would otherwise show only as a folder that nobody has named.
+    for mut finding in findings {
+        finding.message = finding.message.replace(" is ignored", "");
+        finding.severity = Severity::Error;
+        parsed.diagnostics.push(settings.diagnose(finding));
+    }
+    if parsed.diagnostics.error_count() == 0 { Ok(Some(pair)) } else { Err(parsed.diagnostics) }
 }
 
 /// An absolute path as it is reached from the working directory, if it is inside that.

@@ -48,6 +48,8 @@ impl Generator {
 /// A generator's way back to the renderer.
 pub(crate) struct Surroundings<'a> {
     pub renderer: &'a Renderer,
+    /// Where the generator's paths start.
+    pub directory: &'a Path,
     /// The kustomizations that are being built, outermost first, so that a generator cannot start one again.
     pub within: &'a [PathBuf],
 }
@@ -57,10 +59,9 @@ impl Surroundings<'_> {
         &self,
         generator: Generator,
         manifest: &Manifest,
-        directory: &Path,
         diagnostics: &mut Diagnostics,
     ) -> Vec<Value> {
-        let context = Context { directory, files: &self.renderer.files, services: self };
+        let context = Context { directory: self.directory, files: &self.renderer.files, services: self };
         diagnostics.extend(respelt_numbers(manifest).into_iter().map(|finding| manifest.diagnose(finding)));
         match generator {
             Generator::SiteConfig => self.renderer.site_configs.generate(manifest, &context, diagnostics),
@@ -98,7 +99,11 @@ impl Consumer for Values {
 
 impl Services for Surroundings<'_> {
     fn folder(&self, folder: Folder) -> Result<Option<PathBuf>, Diagnostics> {
-        Ok(self.renderer.folders.get(folder, &self.renderer.files)?)
+        self.renderer.folders.get(folder, Some(self.directory), &self.renderer.files)
+    }
+
+    fn names_other_extra_manifests(&self, own: &Path) -> bool {
+        self.renderer.folders.names_other_extra_manifests(self.directory, own, &self.renderer.files)
     }
 
     fn build(&self, directory: &Path) -> Result<Vec<Value>, Diagnostics> {

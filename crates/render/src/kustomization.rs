@@ -1,15 +1,17 @@
-//! Reads a kustomization and all its bases, and works out how much of it needs the real kustomize.
+//! Reads a kustomization and all its bases.
 
-use std::path::{Path, PathBuf};
+mod fields;
+
+use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use drover_generator::{FileKind, ReadError, shown};
 use drover_manifest::{
-    Diagnostics, Dialect, FieldPath, Finding, Manifest, printable, read_documents, schema,
+    Diagnostic, Diagnostics, Dialect, FieldPath, Finding, Manifest, printable, read_documents, schema,
 };
 use rayon::prelude::*;
-use serde_json::Value;
 
+pub(crate) use self::fields::{Need, field};
 use crate::{Renderer, fault};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -19,47 +21,6 @@ const DEEPEST: usize = 64;
 
 /// Bases in one build. One that is included by two routes counts twice, so a few files could make millions.
 const MOST_BASES: usize = 200_000;
-
-const DONE_HERE: [&str; 6] = ["apiVersion", "kind", "metadata", "resources", "bases", "generators"];
-
-/// These change what their own kustomization gives, and cannot rename anything that another refers to.
-const SELF_CONTAINED: [&str; 7] =
-    ["commonAnnotations", "commonLabels", "labels", "images", "imageTags", "replicas", "generatorOptions"];
-
-/// These are self-contained too, unless names get a hash.
-const HASHED: [&str; 2] = ["configMapGenerator", "secretGenerator"];
-
-const FAR_REACHING: [&str; 19] = [
-    "buildMetadata",
-    "components",
-    "configurations",
-    "crds",
-    "helmChartInflationGenerator",
-    "helmCharts",
-    "helmGlobals",
-    "namePrefix",
-    "nameSuffix",
-    "namespace",
-    "openapi",
-    "patches",
-    "patchesJson6902",
-    "patchesStrategicMerge",
-    "replacements",
-    "sortOptions",
-    "transformers",
-    "validators",
-    "vars",
-];
-
-/// How much of a build the real kustomize must see.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Need {
-    Nothing,
-    /// This kustomization and its bases. Its time grows with the square of their objects, so less is faster.
-    Itself,
-    /// The whole build.
-    Everything,
-}
 
 pub(crate) struct Kustomization {
     pub directory: PathBuf,
@@ -133,7 +94,7 @@ impl<'a> Loader<'a> {
         let (real, manifest) = self.read(directory, diagnostics)?;
         let above = [above, std::slice::from_ref(&real)].concat();
         let mut findings = Vec::new();
-        let need = own_need(manifest.value(), &mut findings);
+        let need = fields::own_need(manifest.value(), &mut findings);
         let mut list = |keys: &[&str]| {
             let mut items = Vec::new();
             for (key, value) in keys.iter().filter_map(|key| field(manifest.value(), key)) {
@@ -163,7 +124,8 @@ impl<'a> Loader<'a> {
 
         let reaches_far = |entry: &Entry| match &entry.target {
             Target::Base(base) => {
-                base.need == Need::Everything || entry.field.last_key() == Some("generators")
+                base.need == Need::Everything
+                    || entry.field.last_key().is_some_and(|list| list.eq_ignore_ascii_case("generators"))
             }
             Target::Remote => true,
             Target::File(_) | Target::Inline(_) => false,
@@ -183,7 +145,7 @@ impl<'a> Loader<'a> {
     fn read(&self, directory: &Path, diagnostics: &mut Diagnostics) -> Option<(PathBuf, Manifest)> {
         let files = &self.renderer.files;
         let [file] = &files_in(directory)[..] else {
-            diagnostics.push(drover_manifest::Diagnostic::error(format!(
+            diagnostics.push(Diagnostic::error(format!(
                 "{} must have exactly one of {}",
                 shown(directory),
                 FILE_NAMES.join(", ")
@@ -196,11 +158,7 @@ impl<'a> Loader<'a> {
         diagnostics.extend(parsed.diagnostics);
         let manifest = parsed.documents.into_iter().next().filter(|_| is_sound);
         if manifest.is_none() && is_sound {
-            let empty = drover_manifest::Diagnostic::error("this kustomization is empty").in_text(
-                &shown(file),
-                "",
-                0..0,
-            );
+            let empty = Diagnostic::error("this kustomization is empty").in_text(&shown(file), "", 0..0);
             diagnostics.push(empty.help("if it is meant to give nothing, write `resources: []`"));
         }
         Some((real, manifest?))
@@ -219,6 +177,10 @@ impl<'a> Loader<'a> {
         let (files, list) = (&self.renderer.files, field.last_key().unwrap_or_default().to_lowercase());
         let refuse = |message: String| Some(Finding::error(field.clone(), message));
         if ["generators", "transformers", "validators"].contains(&list.as_str()) && is_inline(text) {
+            // If kustomize could not read it as YAML, it would go there, unchecked.
+            if joined(directory, text).symlink_metadata().is_ok() {
+                return Err(refuse("this is both YAML and the name of a file".into()));
+            }
             let name = format!("{} ({field})", shown(&directory.join(FILE_NAMES[0])));
             return Ok(Target::Inline(read_documents(
                 &name,
@@ -233,7 +195,7 @@ impl<'a> Loader<'a> {
                 .remote_fault(field, text)
                 .map_or(Ok(Target::Remote), |finding| Err(Some(finding)));
         }
-        let path = directory.join(text);
+        let path = joined(directory, text);
         let found =
             files.resolve(&path).and_then(|found| Ok((files.kind(&found)?, found))).map_err(|error| {
                 match error {
@@ -259,7 +221,14 @@ impl<'a> Loader<'a> {
             (Some(FileKind::Directory), _) if files_in(&path).is_empty() => {
                 Err(refuse(format!("the directory {} has no kustomization.yaml", shown(&path))))
             }
-            (Some(FileKind::Directory), _) => {
+            (Some(FileKind::Directory), found) => {
+                // Messages then say `base`, and not `overlay/../base`.
+                let tidy = joined(Path::new(""), &path.to_string_lossy());
+                let path = if files.resolve(&tidy).is_ok_and(|same| same == found) && tidy != Path::new("") {
+                    tidy
+                } else {
+                    path
+                };
                 let base = self.load(&path, above, diagnostics).ok_or(None)?;
                 match (base.is_component(), list == "components") {
                     (true, false) => {
@@ -295,12 +264,17 @@ impl Kustomization {
     }
 }
 
-/// A field and its key. kustomize reads keys in any case.
-pub(crate) fn field<'a>(mapping: &'a Value, key: &str) -> Option<(&'a str, &'a Value)> {
-    let mut fields = mapping.as_object()?.iter();
-    fields
-        .find(|(each, value)| each.eq_ignore_ascii_case(key) && !value.is_null())
-        .map(|(key, value)| (key.as_str(), value))
+/// Joins as kustomize does, which takes `link/..` away before it looks where the link leads.
+pub(crate) fn joined(directory: &Path, text: &str) -> PathBuf {
+    let mut cleaned = PathBuf::new();
+    for part in Path::new(text).components() {
+        match part {
+            Component::ParentDir if cleaned.file_name().is_some() => drop(cleaned.pop()),
+            Component::CurDir => {}
+            _ => cleaned.push(part),
+        }
+    }
+    directory.join(cleaned)
 }
 
 /// kustomize first tries each item as YAML.
@@ -315,58 +289,4 @@ fn missing(path: &Path, field: &FieldPath, renderer: &Renderer) -> Finding {
     let meant = drover_manifest::nearest(&name, siblings.iter().map(|entry| entry.name.as_str()));
     finding.help = meant.map(|meant| format!("did you mean {}?", printable(meant)));
     finding
-}
-
-fn own_need(kustomization: &Value, findings: &mut Vec<Finding>) -> Need {
-    let Some(fields) = kustomization.as_object() else {
-        findings.push(Finding::error(
-            FieldPath::default(),
-            "a kustomization is a mapping, with keys such as `resources`",
-        ));
-        return Need::Nothing;
-    };
-    if fields.values().all(Value::is_null) {
-        findings.push(
-            Finding::error(FieldPath::default(), "this kustomization is empty")
-                .help("if it is meant to give nothing, write `resources: []`"),
-        );
-    }
-    if let Some(kind) =
-        kustomization["kind"].as_str().filter(|kind| !["", "Kustomization", "Component"].contains(kind))
-    {
-        findings.push(Finding::not_one_of(
-            FieldPath::of(&["kind"]),
-            "kind",
-            kind,
-            &["Kustomization", "Component"],
-        ));
-    }
-    let is_unhashed = |options: &Value| options["disableNameSuffixHash"] == true;
-    let mut need = Need::Nothing;
-    for (key, value) in fields {
-        let is_among = |keys: &[&str]| keys.iter().any(|known| known.eq_ignore_ascii_case(key));
-        let known = || DONE_HERE.iter().chain(&SELF_CONTAINED).chain(&HASHED).chain(&FAR_REACHING).copied();
-        if !is_among(&known().collect::<Vec<_>>()) {
-            let mut finding = Finding::unknown_field(&FieldPath::default(), key, known());
-            (finding.severity, finding.message) =
-                (drover_manifest::Severity::Error, format!("kustomize has no field `{}`", printable(key)));
-            findings.push(finding);
-        } else if fields.keys().any(|other| other < key && other.eq_ignore_ascii_case(key)) {
-            findings
-                .push(Finding::error(FieldPath::of(&[key]), "this field is set twice, in different cases"));
-        }
-        let items = value.as_array();
-        let keeps_names = || {
-            is_unhashed(&kustomization["generatorOptions"])
-                || items.is_some_and(|items| items.iter().all(|item| is_unhashed(&item["options"])))
-        };
-        need = need.max(match () {
-            () if is_among(&DONE_HERE) || value.is_null() || items.is_some_and(Vec::is_empty) => {
-                Need::Nothing
-            }
-            () if is_among(&SELF_CONTAINED) || (is_among(&HASHED) && keeps_names()) => Need::Itself,
-            () => Need::Everything,
-        });
-    }
-    need
 }

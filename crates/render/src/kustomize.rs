@@ -16,6 +16,8 @@ use rayon::prelude::*;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::folders::BOTH;
+use crate::kustomization::Kustomization;
 use crate::{Renderer, block_on, fault, plugin};
 
 /// Go sends all but loopback through this proxy, and nothing can listen on port 0.
@@ -84,18 +86,22 @@ impl Kustomize {
     /// Builds a kustomization that has passed [`audit`]. The error is kustomize's own text.
     pub fn build(
         &self,
-        directory: &Path,
+        root: &Kustomization,
         renderer: &Renderer,
         name: &str,
         sorts: bool,
     ) -> Result<Vec<Manifest>, String> {
-        let (options, mut command) = (&renderer.options, self.command(directory));
+        let (options, mut command) = (&renderer.options, self.command(&root.real));
         command.arg("--enable-alpha-plugins").env("KUSTOMIZE_PLUGIN_HOME", self.home.path().join("plugins"));
         let absolute = |path: &Path| std::path::absolute(path).ok().map(OsString::from);
+        self.hand_over(root, renderer).map_err(|error| format!("cannot prepare its plugins: {error}"))?;
+        // These serve remote bases, which are not known beforehand.
+        let [source_crs, extra_manifests] = renderer.folders.at_hand(None, &renderer.files);
         let settings = [
             (plugin::REPO_ROOT, renderer.files.root().and_then(absolute)),
-            (plugin::SOURCE_CRS, renderer.folders.at_hand(Folder::SourceCrs).and_then(absolute)),
-            (plugin::EXTRA_MANIFESTS, renderer.folders.at_hand(Folder::ExtraManifests).and_then(absolute)),
+            (plugin::SOURCE_CRS, source_crs.map(OsString::from)),
+            (plugin::EXTRA_MANIFESTS, extra_manifests.map(OsString::from)),
+            (plugin::HANDED_OVER, Some(self.home.path().join("folders").into())),
             (plugin::ALLOW_REMOTE, options.allow_remote.then(|| "true".into())),
             (plugin::ENABLE_HELM, options.enable_helm.then(|| "true".into())),
         ];
@@ -116,6 +122,25 @@ impl Kustomize {
             command.env("GIT_ALLOW_PROTOCOL", protocols).env("GIT_TERMINAL_PROMPT", "0");
         }
         run(command, name)
+    }
+
+    fn hand_over(&self, kustomization: &Kustomization, renderer: &Renderer) -> std::io::Result<()> {
+        if !kustomization.generators.is_empty() {
+            let directory = plugin::handed_over(&self.home.path().join("folders"), &kustomization.real);
+            fs::create_dir_all(&directory)?;
+            let [source_crs, extra] = renderer.folders.at_hand(Some(&kustomization.real), &renderer.files);
+            let extra = extra.or_else(|| Some(source_crs.as_ref()?.join(Folder::ExtraManifests.to_string())));
+            for (folder, found) in BOTH.iter().zip([source_crs, extra]) {
+                match found.map(|found| symlink(found, directory.join(folder.to_string()))) {
+                    // Another build has this base too.
+                    Some(Err(error)) if error.kind() != std::io::ErrorKind::AlreadyExists => {
+                        return Err(error);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        kustomization.bases().try_for_each(|base| self.hand_over(base, renderer))
     }
 
     /// Builds a kustomization of drover's own making, with no plugins.

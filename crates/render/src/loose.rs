@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use drover_generator::{Files, Folder};
+use drover_generator::Folder;
 use drover_manifest::{Diagnostics, Dialect, Manifest, limits, read_documents};
 
 use rayon::prelude::*;
@@ -12,16 +12,19 @@ use rayon::prelude::*;
 use crate::generators::{GENERATORS, Generator};
 use crate::kustomization::{self, Loader, Target};
 use crate::walk::{Built, Walk};
-use crate::{Consumer, fault, parent};
+use crate::{Consumer, Renderer, fault, parent};
 
 pub(crate) const STDIN: &str = "-";
+
+/// The `workload` folder of the extra manifests is known by this file, which has gaps that a SiteConfig fills.
+const WORKLOAD_TEMPLATE: &str = "03-workload-partitioning.yaml";
 
 /// What is in a directory, at any depth.
 #[derive(Default)]
 pub(crate) struct Contents {
     /// Directories that have a kustomization.
     pub kustomizations: Vec<PathBuf>,
-    /// Manifests that are in none of those, and not in a source-crs folder.
+    /// Manifests that are in none of those, and not in a reference folder.
     pub files: Vec<PathBuf>,
     pub diagnostics: Diagnostics,
     seen: HashSet<PathBuf>,
@@ -29,7 +32,8 @@ pub(crate) struct Contents {
 
 impl Contents {
     /// Hidden entries are skipped. The search goes on below a kustomization only if `finds_nested`.
-    pub fn of(directory: &Path, files: &Files, finds_nested: bool) -> Self {
+    pub fn of(directory: &Path, renderer: &Renderer, finds_nested: bool) -> Self {
+        let files = &renderer.files;
         let mut contents = Self::default();
         let mut pending = vec![(directory.to_owned(), false)];
         while let Some((directory, mut is_governed)) = pending.pop() {
@@ -56,7 +60,14 @@ impl Contents {
                     .filter(|file| !is_governed && is_manifest(&file.name))
                     .map(|file| directory.join(&file.name)),
             );
-            let below = directories.iter().rev().filter(|entry| entry.name != Folder::SourceCrs.to_string());
+            let named = renderer.folders.at_hand(Some(&directory), files);
+            let is_reference = |name: &str| {
+                let path = directory.join(name);
+                name == Folder::SourceCrs.to_string()
+                    || (name == "workload" && path.join(WORKLOAD_TEMPLATE).exists())
+                    || files.resolve(&path).is_ok_and(|real| named.contains(&Some(real)))
+            };
+            let below = directories.iter().rev().filter(|entry| !is_reference(&entry.name));
             pending.extend(below.map(|entry| (directory.join(&entry.name), is_governed)));
         }
         contents
@@ -79,7 +90,7 @@ pub(crate) fn mentions(bytes: &[u8], kinds: &[&str]) -> bool {
 impl<C: Consumer> Walk<'_, C> {
     pub fn directory(&self, directory: &Path) -> Built<C::Kept> {
         let Contents { kustomizations, files, diagnostics, .. } =
-            Contents::of(directory, &self.renderer.files, false);
+            Contents::of(directory, self.renderer, false);
         let mut whole = Built { diagnostics, ..Built::default() };
         whole.absorb(self.outermost(&kustomizations).into_iter().collect());
         whole.absorb(self.loose_files(&files, |_| true).into_iter().collect());

@@ -26,6 +26,14 @@ pub const ALLOW_REMOTE: &str = "DROVER_ALLOW_REMOTE";
 /// The variable that stands for `--enable-helm`.
 pub const ENABLE_HELM: &str = "DROVER_ENABLE_HELM";
 
+/// Where the drover that started kustomize has left the folders it found, since a plugin cannot pull an image.
+pub(crate) const HANDED_OVER: &str = "DROVER_FOLDERS";
+
+/// The directory in `home` that has the folders for the generators of one resolved directory.
+pub(crate) fn handed_over(home: &Path, directory: &Path) -> PathBuf {
+    home.join(directory.strip_prefix("/").unwrap_or(directory)).join(".folders")
+}
+
 /// The one copy of the program in a plugin home.
 const PROGRAM: &str = "drover";
 
@@ -65,6 +73,9 @@ pub fn run<C: Consumer>(
     };
     let mut renderer = Renderer::new(here, options)?;
     renderer.folders.fall_back_on(parent(started_as));
+    if let Some(home) = std::env::var_os(HANDED_OVER) {
+        renderer.folders.prefer_those_in(&handed_over(home.as_ref(), &here.canonicalize().map_err(fault)?));
+    }
     let parsed = Files::default().parse(manifest, drover_manifest::Dialect::Kustomize).map_err(fault)?;
     let (walk, mut built) =
         (Walk::new(&renderer, consumer), Built { diagnostics: parsed.diagnostics, ..Built::default() });
@@ -109,7 +120,7 @@ pub fn install(home: &Path, options: &Options) -> Result<Vec<PathBuf>, Diagnosti
     let files = Files::default();
     let folders = crate::folders::Folders::new(None, options, &files)?;
     let (source_crs, extra) =
-        (folders.get(Folder::SourceCrs, &files)?, folders.get(Folder::ExtraManifests, &files)?);
+        (folders.get(Folder::SourceCrs, None, &files)?, folders.get(Folder::ExtraManifests, None, &files)?);
     let put_program = || {
         fs::create_dir_all(home)?;
         let mut copy = tempfile::NamedTempFile::new_in(home)?;

@@ -29,7 +29,11 @@ pub(crate) fn examine(site: &Manifest, claims: &mut Vec<Claim>, diagnostics: &mu
         if site.kind() == "SiteConfig" { items(spec.key("clusters")).collect() } else { vec![spec] };
     for cluster in clusters {
         claim("cluster name", cluster.key("clusterName"), str::to_owned);
+        findings.extend(name_fault(cluster.key("clusterName"), root));
         for node in items(cluster.key("nodes")) {
+            if site.kind() == "SiteConfig" {
+                findings.extend(unreachable_host(&node, root));
+            }
             let mac = node.key("bootMACAddress");
             findings.extend(mac_fault(&mac, mac.find(root)));
             claim("boot MAC address", mac, |mac| mac.to_lowercase().replace('-', ":"));
@@ -54,6 +58,32 @@ fn bmc_of(address: &str) -> String {
     let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let host = host.rsplit('@').next().unwrap_or(host);
     format!("{}{path}", host.strip_suffix(":443").unwrap_or(host).to_lowercase())
+}
+
+/// A cluster's name is its namespace's too.
+fn name_fault(field: FieldPath, root: &Value) -> Option<Finding> {
+    let name = field.find(root).as_str()?;
+    let is_plain =
+        name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+    let rule = "use up to 63 lower-case letters, digits and `-`, with no `-` at either end";
+    (!is_plain || name.len() > 63 || name.starts_with('-') || name.ends_with('-'))
+        .then(|| Finding::warning(field, "a hub will refuse this name").help(rule))
+}
+
+fn unreachable_host(at: &FieldPath, root: &Value) -> Option<Finding> {
+    let node = at.find(root);
+    let is_suppressed =
+        node["crSuppression"].as_array().is_some_and(|kinds| kinds.contains(&"BareMetalHost".into()));
+    let missing: Vec<_> = ["bmcAddress", "bmcCredentialsName", "bootMACAddress"]
+        .into_iter()
+        .filter(|key| node[key].is_null())
+        .collect();
+    (!missing.is_empty() && !is_suppressed).then(|| {
+        Finding::warning(
+            at.key("hostName"),
+            format!("this host has no {}, so a hub cannot install it", missing.join(" or ")),
+        )
+    })
 }
 
 fn mac_fault(field: &FieldPath, mac: &Value) -> Option<Finding> {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use drover_generator::shown;
 use drover_manifest::{Diagnostic, Diagnostics, Dialect, FieldPath, Finding, Manifest};
 use rayon::prelude::*;
 use serde_json::Value;
@@ -155,6 +156,17 @@ impl<'a, C: Consumer> Walk<'a, C> {
             Target::Inline(documents) => documents.clone(),
             Target::File(path) => match self.renderer.files.parse(path, Dialect::Kustomize) {
                 Ok(parsed) => {
+                    if parsed.documents.is_empty() && parsed.diagnostics.error_count() == 0 {
+                        let finding = Finding::warning(
+                            entry.field.clone(),
+                            format!("{} has nothing in it", shown(path)),
+                        );
+                        diagnostics.push(
+                            kustomization
+                                .manifest
+                                .diagnose(finding.help("a sync would delete whatever it used to give")),
+                        );
+                    }
                     diagnostics.extend(parsed.diagnostics);
                     parsed.documents
                 }
@@ -214,10 +226,9 @@ impl<'a, C: Consumer> Walk<'a, C> {
         let own = self.renderer.files.resolve(directory).ok().filter(|_| generator == Generator::Policies);
         let within: Vec<_> = self.within.iter().cloned().chain(own).collect();
         let mut diagnostics = Diagnostics::default();
-        let objects = Surroundings { renderer: self.renderer, within: &within }.generate(
+        let objects = Surroundings { renderer: self.renderer, directory, within: &within }.generate(
             generator,
             manifest,
-            directory,
             &mut diagnostics,
         );
         let is_whole = diagnostics.error_count() == 0;
@@ -240,6 +251,11 @@ impl<'a, C: Consumer> Walk<'a, C> {
             if self.expands {
                 return built.deferred.instances.push(manifest);
             }
+        }
+        if manifest.kind() != "ClusterInstance" && manifest.kind().eq_ignore_ascii_case("ClusterInstance") {
+            let finding = Finding::warning(FieldPath::of(&["kind"]), "there is no such kind")
+                .help("write `ClusterInstance`");
+            built.diagnostics.push(manifest.diagnose(finding));
         }
         self.consumer.inspect(&manifest, &mut built.diagnostics);
         if self.expands {

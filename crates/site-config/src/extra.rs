@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drover_generator::{FileKind, Folder, ReadError};
-use drover_manifest::{FieldPath, Finding, nearest, printable};
+use drover_manifest::{Diagnostic, FieldPath, Finding, Severity, nearest, printable};
 use parking_lot::RwLock;
 
 pub(crate) use self::folder::Extra;
@@ -104,6 +104,16 @@ fn default_folder(at: &FieldPath, job: &mut Job<'_>) -> Option<PathBuf> {
     if job.context.files.kind(&own).map_err(|error| job.error(&field, error)).ok()?
         == Some(FileKind::Directory)
     {
+        if job.context.services.names_other_extra_manifests(&own) {
+            let message = format!(
+                "{} is installed in place of the extra manifests that were named",
+                drover_generator::shown(&own)
+            );
+            job.diagnostics.push(
+                Diagnostic::new(Severity::Warning, message)
+                    .help("to add to those, rename it and give it as `extraManifestPath`"),
+            );
+        }
         return Some(own);
     }
     let named = job

@@ -99,3 +99,24 @@ fn the_example_repository_has_no_fault() {
     let checkout = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     assert_has(&run(&mut drover(&checkout, "check --strict examples/ztp")).exited(0).stdout, "11 objects");
 }
+
+#[test]
+fn reference_folders_are_not_checked_and_what_would_leave_a_site_short_is() {
+    let scratch = Scratch::repository();
+    let gaps = config("gaps", json!({"storage": {"files": [{"path": "$path"}]}}));
+    scratch.save("reference/Generic.yaml", &gaps);
+    scratch.save("out/workload/03-workload-partitioning.yaml", &gaps);
+    assert_has(&scratch.drover("check --strict .").refusal(), "nothing here to check");
+
+    let mut careless = site("Edge_1", 1);
+    careless["spec"]["clusters"][0]["nodes"][0]["bmcAddress"].take();
+    scratch.save("sites/careless.yaml", &careless);
+    scratch.write("sites/emptied.yaml", "");
+    scratch.write("sites/kustomization.yaml", "generators: [careless.yaml, emptied.yaml]");
+    let found = faults(&scratch, 0);
+    assert_eq!(found.len(), 3, "{found:#?}");
+    found
+        .iter()
+        .zip(["refuse this name", "no bmcAddress", "emptied.yaml has nothing in it"])
+        .for_each(|(fault, part)| assert_has(fault, part));
+}

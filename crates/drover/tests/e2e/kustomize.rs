@@ -299,3 +299,22 @@ fn a_policy_has_a_kustomizations_objects_in_the_order_written_and_patches_by_the
     generator["policies"][0]["manifests"].as_array_mut().unwrap().push(patched);
     assert_eq!(templates(&generator)[1]["parts"], json!([{"name": "a", "size": 1, "more": 2}]));
 }
+
+#[test]
+fn each_base_takes_its_folders_from_the_settings_nearest_to_it_with_kustomize_or_without() {
+    let scratch = Scratch::repository();
+    for (number, release) in [(1, "old"), (2, "new")] {
+        scratch.save(&format!("{release}/site.yaml"), &site(release, number));
+        scratch.write(&format!("{release}/kustomization.yaml"), "generators: [site.yaml]");
+    }
+    scratch.write("new/.drover.yaml", "extraManifests: ../vendored");
+    scratch.save("vendored/later.yaml", &config_map("later"));
+    for more in ["", "nameSuffix: -x"] {
+        scratch.write("both/kustomization.yaml", format!("resources: [../new, ../old]\n{more}"));
+        let maps = scratch.objects("both").into_iter().filter(|object| object["kind"] == "ConfigMap");
+        let installed: Vec<_> = maps
+            .flat_map(|map| map["data"].as_object().unwrap().keys().cloned().collect::<Vec<_>>())
+            .collect();
+        assert_eq!(installed, ["later.yaml", "motd.yaml"]);
+    }
+}

@@ -48,6 +48,7 @@ fn a_manifest_renders_alike_however_it_was_saved() {
     let indented: String = MOTD.lines().map(|line| format!("    {line}\n")).collect();
     let forms = [
         windows.clone().into_bytes(),
+        MOTD.replace("name: motd", "name: \"motd\"#tight").replace("3.2.0", "'3.2.0'#too").into_bytes(),
         format!("# A comment\n{MOTD}").replace('\n', "\r").into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),

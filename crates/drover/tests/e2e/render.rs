@@ -105,6 +105,13 @@ fn the_default_manifests_come_from_the_repository_then_a_flag_then_the_settings_
         "neither a directory nor an image",
     );
 
+    scratch.write("submodule/.git", "");
+    assert_has(&scratch.drover("render --extra-manifests submodule sites").refusal(), "is empty");
+    assert_has(
+        &scratch.drover("render --extra-manifests reference sites").refusal(),
+        "has another inside it",
+    );
+
     scratch.write(".drover.yaml", "sourceCRs: reference\n");
     assert_has(&scratch.drover("render sites").refusal(), "did you mean `sourceCrs`?");
     scratch.write(".drover.yaml", "version: 2\n");
@@ -113,7 +120,10 @@ fn the_default_manifests_come_from_the_repository_then_a_flag_then_the_settings_
     assert_has(&scratch.drover("render sites").refusal(), "--extra-manifests");
 
     scratch.save("sites/extra-manifest/own.yaml", &file_config("own", "/etc/own", ""));
-    assert_eq!(installed("--extra-manifests flagged sites"), ["own.yaml"]);
+    assert_eq!(installed("sites"), ["own.yaml"]);
+    let displaced = scratch.drover("render --extra-manifests flagged sites").exited(0);
+    assert!(displaced.stdout.contains("own.yaml") && !displaced.stdout.contains("flag.yaml"));
+    assert_has(&displaced.stderr, "in place of the extra manifests that were named");
 }
 
 #[test]
@@ -153,7 +163,12 @@ fn nothing_outside_the_checkout_is_read_by_any_route() {
         scratch.save("sites/s0.yaml", &reaching);
         refused("render sites");
     }
-    for resource in ["link", "link/secret.yaml", &sibling] {
+    // The system would take this one to a decoy inside, and kustomize to the outside.
+    let decoy = format!("a/b/{}", outside.path("").file_name().unwrap().display());
+    scratch.write("a/b/c/d/e/.keep", "");
+    scratch.write(&format!("{decoy}/kustomization.yaml"), "resources: []");
+    symlink(scratch.path("a/b/c/d/e"), scratch.path("sites/deep")).unwrap();
+    for resource in ["link", "link/secret.yaml", &format!("deep/../{sibling}"), &sibling] {
         scratch.save("sites/kustomization.yaml", &json!({"resources": [resource]}));
         refused("render sites");
     }
@@ -183,7 +198,7 @@ fn what_kustomize_refuses_in_a_list_of_resources_is_refused_with_its_place() {
         scratch.save("b/map.yaml", &config_map("map"));
         scratch.write("b/kustomization.yaml", kustomization);
         let faults = scratch.drover("render a").refusal();
-        [fault, "a/../b/"].iter().for_each(|part| assert_has(&faults, part));
+        [fault, "--> b/"].iter().for_each(|part| assert_has(&faults, part));
     }
 }
 

@@ -12,7 +12,7 @@ use drover_manifest::{Diagnostics, FieldPath, Finding, Manifest, printable};
 use serde_json::Value;
 
 use crate::generators::Generator;
-use crate::kustomization::{Kustomization, Target, field, is_remote};
+use crate::kustomization::{Kustomization, Target, field, is_remote, joined};
 use crate::walk::{Built, Walk, misplaced};
 use crate::{Consumer, Identity, Origin, Renderer};
 
@@ -102,6 +102,7 @@ impl Renderer {
                 .find(|path| is_remote(path) && path.to_lowercase().starts_with("http"));
             findings.extend(url.and_then(|url| self.remote_fault(at, url)));
         });
+        findings.extend(self.missing_files(settings, directory));
         let root = settings.value();
         let listed =
             ["helmCharts", "helmChartInflationGenerator"].into_iter().filter_map(|key| field(root, key));
@@ -119,6 +120,30 @@ impl Renderer {
         findings
     }
 
+    /// The files that a ConfigMap or a Secret is to be made of, where kustomize's own complaint would have no place.
+    fn missing_files(&self, settings: &Manifest, directory: &Path) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (key, list) in ["configMapGenerator", "secretGenerator"]
+            .into_iter()
+            .filter_map(|key| field(settings.value(), key))
+        {
+            FieldPath::of(&[key]).walk(list, &mut |at, value| {
+                let Some(text) = value.as_str().filter(|_| at.last_key() == Some("files")) else { return };
+                let path = text.split_once('=').map_or(text, |(_, path)| path);
+                if let (false, Err(missing @ ReadError::Missing(_))) =
+                    (is_remote(path), self.files.resolve(&joined(directory, path)))
+                {
+                    let mut finding = Finding::error(at.clone(), missing.to_string());
+                    finding.help = path
+                        .contains("source-crs/")
+                        .then(|| "kustomize cannot see --source-crs; copy the file in".to_owned());
+                    findings.push(finding);
+                }
+            });
+        }
+        findings
+    }
+
     /// helm reads and writes wherever a kustomization tells it to, and follows links.
     fn chart_fault(
         &self,
@@ -130,7 +155,7 @@ impl Renderer {
             return Some(("this would run helm, which may fetch charts".to_owned(), "give --enable-helm"));
         }
         let text = |key| [chart, globals].into_iter().find_map(|settings| field(settings, key)?.1.as_str());
-        let home = directory.join(text("chartHome").unwrap_or("charts"));
+        let home = joined(directory, text("chartHome").unwrap_or("charts"));
         let names = ["name", "chartName", "version", "chartVersion"].into_iter().filter_map(text);
         if names.chain(text("releaseName")).any(|name| name.contains("..") || name.starts_with(['/', '-']))
             || text("helmBin").is_some()
@@ -140,8 +165,10 @@ impl Renderer {
                 "use a plain name",
             ));
         }
-        let mut pending: Vec<_> =
-            [Some(home), text("configHome").map(|path| directory.join(path))].into_iter().flatten().collect();
+        let mut pending: Vec<_> = [Some(home), text("configHome").map(|path| joined(directory, path))]
+            .into_iter()
+            .flatten()
+            .collect();
         let mut seen = std::collections::HashSet::new();
         while let Some(path) = pending.pop() {
             // What is missing will be created, so the nearest thing that exists decides.
@@ -149,12 +176,8 @@ impl Renderer {
                 .ancestors()
                 .map(|each| self.files.resolve(each))
                 .find(|found| !matches!(found, Err(ReadError::Missing(_))));
-            let climbs = !path.exists()
-                && path
-                    .strip_prefix(directory)
-                    .is_ok_and(|rest| rest.iter().skip_while(|part| *part == "..").any(|part| part == ".."));
             match existing {
-                Some(Ok(real)) if !climbs => {
+                Some(Ok(real)) => {
                     let entries = if path.is_dir() && seen.insert(real) {
                         self.files.list(&path).unwrap_or_default()
                     } else {
@@ -191,7 +214,7 @@ impl<C: Consumer> Walk<'_, C> {
                 root.manifest
                     .diagnose(Finding::error(FieldPath::default(), format!("kustomize failed: {said}")))
             };
-            kustomize.build(&root.real, self.renderer, &name, self.sorts).map_err(failed)
+            kustomize.build(root, self.renderer, &name, self.sorts).map_err(failed)
         });
         let Ok(output) = output.map_err(|fault| built.diagnostics.push(fault)) else { return built };
         let written: HashMap<_, _> =
