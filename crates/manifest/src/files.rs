@@ -81,7 +81,8 @@ impl Walk<'_> {
     }
 }
 
-fn has_manifest_extension(path: &Path) -> bool {
+/// Whether a file that is found in a directory is taken for a manifest.
+pub fn has_manifest_extension(path: &Path) -> bool {
     path.extension()
         .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)))
 }

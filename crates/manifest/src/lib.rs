@@ -19,7 +19,7 @@ mod text;
 mod yaml;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
-pub use files::{list_files, read_paths};
+pub use files::{has_manifest_extension, list_files, read_paths};
 pub use finding::{FieldPath, Finding, Severity};
 pub use manifest::{Manifest, decode, read_bytes, read_documents};
 pub use scalar::Dialect;

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use drover_generator::Folder;
 use drover_manifest::{Diagnostic, Diagnostics, Dialect, Manifest, printable, read_documents};
-use drover_toolchain::{Tool, Toolchain};
+use drover_toolchain::{DEAD_PROXY, Tool, Toolchain};
 use rayon::prelude::*;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -19,9 +19,6 @@ use tempfile::TempDir;
 use crate::folders::BOTH;
 use crate::kustomization::Kustomization;
 use crate::{Renderer, block_on, fault, plugin};
-
-/// Go sends all but loopback through this proxy, and nothing can listen on port 0.
-const DEAD_PROXY: &str = "http://127.0.0.1:0";
 
 /// What git, ssh and helm need to reach a server, once the user has allowed that.
 const NETWORK_VARIABLES: [&str; 11] = [

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use drover_generator::Folder;
-use drover_manifest::{Diagnostics, Dialect, Manifest, limits, read_documents};
+use drover_manifest::{Diagnostics, Dialect, Manifest, has_manifest_extension, limits, read_documents};
 
 use rayon::prelude::*;
 
@@ -50,14 +50,10 @@ impl Contents {
             let visible =
                 entries.iter().filter(|entry| !entry.name.starts_with('.') && (finds_nested || !is_governed));
             let (directories, plain): (Vec<_>, Vec<_>) = visible.partition(|entry| entry.is_directory);
-            let is_manifest = |name: &str| {
-                name.rsplit_once('.')
-                    .is_some_and(|(_, end)| ["yaml", "yml", "json"].contains(&&*end.to_lowercase()))
-            };
             contents.files.extend(
                 plain
                     .iter()
-                    .filter(|file| !is_governed && is_manifest(&file.name))
+                    .filter(|file| !is_governed && has_manifest_extension(file.name.as_ref()))
                     .map(|file| directory.join(&file.name)),
             );
             let named = renderer.folders.at_hand(Some(&directory), files);

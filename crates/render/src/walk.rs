@@ -125,8 +125,7 @@ impl<'a, C: Consumer> Walk<'a, C> {
         let mut whole = Built::of_each(&kustomization.resources, |entry, built| match &entry.target {
             Target::Base(base) => built.absorb(self.build(base, is_sound)),
             _ => {
-                for manifest in self.objects_in(kustomization, entry, &mut built.diagnostics) {
-                    built.diagnostics.extend(misplaced(&manifest).map(|finding| manifest.diagnose(finding)));
+                for manifest in self.resources_in(kustomization, entry, &mut built.diagnostics) {
                     self.add_written(manifest, true, built);
                 }
             }
@@ -143,6 +142,18 @@ impl<'a, C: Consumer> Walk<'a, C> {
             }
         }));
         whole
+    }
+
+    /// The objects of a file under `resources`.
+    pub fn resources_in(
+        &self,
+        kustomization: &Kustomization,
+        entry: &Entry,
+        diagnostics: &mut Diagnostics,
+    ) -> Vec<Manifest> {
+        let objects = self.objects_in(kustomization, entry, diagnostics);
+        diagnostics.extend(objects.iter().filter_map(|object| Some(object.diagnose(misplaced(object)?))));
+        objects
     }
 
     /// The objects of an entry that is a file, or is inline.
@@ -223,7 +234,9 @@ impl<'a, C: Consumer> Walk<'a, C> {
         directory: &Path,
         built: &mut Built<T>,
     ) -> Vec<Value> {
-        let own = self.renderer.files.resolve(directory).ok().filter(|_| generator == Generator::Policies);
+        // Only a PolicyGenerator builds other kustomizations.
+        let own =
+            (generator == Generator::Policies).then(|| self.renderer.files.resolve(directory).ok()).flatten();
         let within: Vec<_> = self.within.iter().cloned().chain(own).collect();
         let mut diagnostics = Diagnostics::default();
         let objects = Surroundings { renderer: self.renderer, directory, within: &within }.generate(
@@ -271,7 +284,7 @@ impl<'a, C: Consumer> Walk<'a, C> {
     }
 }
 
-pub(crate) fn misplaced(resource: &Manifest) -> Option<Finding> {
+fn misplaced(resource: &Manifest) -> Option<Finding> {
     Generator::of(resource)?;
     let finding =
         Finding::warning(FieldPath::of(&["kind"]), "it is under `resources`, so it is printed as it is");

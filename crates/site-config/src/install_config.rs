@@ -1,6 +1,7 @@
 //! Joins a cluster's network type and CPU partitioning with its own overrides of the install config.
 
 use drover_manifest::{FieldPath, Finding};
+use drover_template::go_json;
 use serde_json::{Map, Value, json};
 
 use crate::model::Cluster;
@@ -20,14 +21,14 @@ pub(crate) fn complete(cluster: &mut Cluster, at: &FieldPath) -> Result<(), Find
     }
     if cluster.cpu_partitioning_mode == "AllNodes" {
         overrides.insert("cpuPartitioningMode".to_owned(), "AllNodes".into());
-        cluster.install_config_overrides = as_go_writes(&overrides);
+        cluster.install_config_overrides = go_json(&json!(overrides));
     }
     let networking = json!({"networkType": cluster.network_type});
     let is_empty = overrides.is_empty();
     cluster.network_type = match overrides.get_mut("networking") {
         Some(Value::Object(own)) => {
             own.insert("networkType".to_owned(), cluster.network_type.as_str().into());
-            as_go_writes(&overrides)
+            go_json(&json!(overrides))
         }
         Some(_) => {
             return Err(fault("`networking` in `installConfigOverrides` must be an object".to_owned()));
@@ -39,10 +40,4 @@ pub(crate) fn complete(cluster: &mut Cluster, at: &FieldPath) -> Result<(), Find
         }
     };
     Ok(())
-}
-
-/// Go escapes what a web page would take for markup.
-fn as_go_writes(fields: &Map<String, Value>) -> String {
-    let escape = |text: String, raw: char| text.replace(raw, &format!("\\u{:04x}", u32::from(raw)));
-    "<>&\u{2028}\u{2029}".chars().fold(json!(fields).to_string(), escape)
 }

@@ -30,6 +30,10 @@ pub use crate::error::{DownloadError, Error};
 use crate::progress::Progress;
 use crate::settings::Settings;
 
+/// A proxy setting that keeps one of these programs on this machine: Go sends all but loopback through it, and
+/// nothing can listen on port 0.
+pub const DEAD_PROXY: &str = "http://127.0.0.1:0";
+
 /// Where programs are looked for, and where missing ones are fetched from.
 pub struct Toolchain {
     settings: Settings,

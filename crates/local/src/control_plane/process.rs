@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{io, thread};
 
-use drover_toolchain::Tool;
+use drover_toolchain::{DEAD_PROXY, Tool};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use tokio::sync::{oneshot, watch};
@@ -16,10 +16,6 @@ use super::log::Log;
 /// All that a child inherits. Proxy settings, `ETCD_*` and `KUBECONFIG` would change what it does, while
 /// a version manager's shim needs the first two to find the real program.
 const INHERITED_VARIABLES: [&str; 3] = ["HOME", "PATH", "TMPDIR"];
-
-/// Manifests can have the API server call a webhook or an aggregated API at any address. Go sends all but
-/// loopback through this proxy, and nothing can listen on port 0, so those calls stay on this machine.
-const DEAD_PROXY: &str = "http://127.0.0.1:0";
 
 /// A child in a process group of its own, out of reach of a terminal's Ctrl-C. Dropping it kills it.
 #[derive(Debug)]
@@ -41,6 +37,7 @@ impl Process {
         command
             .env_clear()
             .envs(INHERITED_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            // Manifests can have the API server call a webhook or an aggregated API at any address.
             .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, DEAD_PROXY)))
             .process_group(0)
             .stdin(Stdio::null())

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::generators::Generator;
 use crate::kustomization::{Kustomization, Target, field, is_remote, joined};
-use crate::walk::{Built, Walk, misplaced};
+use crate::walk::{Built, Walk};
 use crate::{Consumer, Identity, Origin, Renderer};
 
 const FUNCTION_ANNOTATIONS: [&str; 3] =
@@ -197,6 +197,11 @@ impl Renderer {
     }
 }
 
+/// What diagnostics call kustomize's output.
+fn output_name(kustomization: &Kustomization) -> String {
+    format!("{} (as kustomize builds it)", shown(&kustomization.directory))
+}
+
 /// The resources that an audit has read, for giving kustomize's output its places back.
 type Written = Built<Manifest>;
 
@@ -208,7 +213,7 @@ impl<C: Consumer> Walk<'_, C> {
         if !is_sound || built.diagnostics.error_count() > 0 {
             return built;
         }
-        let name = format!("{} (as kustomize builds it)", shown(&root.directory));
+        let name = output_name(root);
         let output = self.renderer.kustomize().and_then(|kustomize| {
             let failed = |said| {
                 root.manifest
@@ -233,8 +238,7 @@ impl<C: Consumer> Walk<'_, C> {
         let mut whole = Written::of_each(&kustomization.resources, |entry, built| match &entry.target {
             Target::Base(base) => built.absorb(self.audit(base, is_sound)),
             _ => {
-                for manifest in self.objects_in(kustomization, entry, &mut built.diagnostics) {
-                    built.diagnostics.extend(misplaced(&manifest).map(|finding| manifest.diagnose(finding)));
+                for manifest in self.resources_in(kustomization, entry, &mut built.diagnostics) {
                     let (identity, origin) = (Identity::of(manifest.value()), Origin::of(&manifest));
                     built.objects.push(crate::object::Object { identity, origin, kept: manifest });
                 }
@@ -279,7 +283,7 @@ impl<C: Consumer> Walk<'_, C> {
         diagnostics.extend(
             built.diagnostics.into_iter().filter(|each| each.severity == drover_manifest::Severity::Error),
         );
-        let name = format!("{} (as kustomize builds it)", shown(&base.directory));
+        let name = output_name(base);
         let text = |value| drover_manifest::emit::to_string(value, drover_manifest::emit::Layout::Kubernetes);
         built
             .objects
