@@ -6,9 +6,11 @@
 // Printer columns repeat `type_ = "string"`, which clippy takes for a slip.
 #![allow(clippy::duplicated_attributes)]
 
+pub mod application;
 mod condition;
 pub mod machine;
 pub mod machine_config;
+pub mod project;
 mod schemas;
 
 pub use condition::Condition;
@@ -27,4 +29,9 @@ pub fn node_crds() -> Vec<CustomResourceDefinition> {
 pub fn machine_crds() -> Vec<CustomResourceDefinition> {
     let sets = schemas::with_fixed_selector(machine::MachineSet::crd());
     [machine::Machine::crd(), sets].map(schemas::with_optional_spec).into()
+}
+
+/// The CRDs of GitOps.
+pub fn gitops_crds() -> Vec<CustomResourceDefinition> {
+    vec![application::crd(), schemas::with_optional_spec(project::AppProject::crd())]
 }

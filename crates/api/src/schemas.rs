@@ -10,6 +10,11 @@ pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
+/// A list of such objects.
+pub(crate) fn any_objects(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": any_object(generator)})
+}
+
 /// Upstream accepts these kinds without a `spec`, and the derived schema would not.
 pub(crate) fn with_optional_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     for root in crd

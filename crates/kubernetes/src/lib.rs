@@ -8,12 +8,16 @@ pub mod crds;
 pub mod drain;
 mod error;
 mod health;
+pub mod holds;
+mod id;
 pub mod node;
 mod queue;
 pub mod selector;
+pub mod tracking;
 
 pub use cache::{Cache, Key};
 pub use cluster::{Cluster, Kind};
 pub use error::{Error, Step, chain};
 pub use health::Health;
+pub use id::Id;
 pub use queue::{Next, Queue};

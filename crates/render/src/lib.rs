@@ -8,6 +8,7 @@ mod check;
 mod expand;
 mod folders;
 mod generators;
+mod isolation;
 mod kustomization;
 mod kustomize;
 mod loose;
@@ -25,6 +26,7 @@ use drover_manifest::{Diagnostic, Diagnostics};
 
 pub use crate::check::{Report, Validator};
 use crate::folders::Folders;
+pub use crate::isolation::Partial;
 use crate::kustomize::Kustomize;
 pub use crate::object::{Consumer, Identity, Origin};
 use crate::walk::{Built, Walk};
@@ -75,15 +77,33 @@ impl Renderer {
     /// The objects of each path: in kustomize's order for a kustomization, and otherwise as they were found.
     pub fn render<C: Consumer>(&self, paths: &[PathBuf], consumer: &C) -> Rendered<C::Kept> {
         let walk = Walk::new(self, consumer);
-        let built = paths.iter().map(|path| walk.path(path)).collect::<Built<_>>();
-        let Built { objects, mut diagnostics, claims, .. } = walk.finish(built);
-        diagnostics.extend(sites::clashes(claims));
-        diagnostics.dedup();
+        let Built { objects, diagnostics, .. } =
+            walk.concluded(paths.iter().map(|path| walk.path(path)).collect());
         Rendered { objects: objects.into_iter().map(|object| object.kept).collect(), diagnostics }
+    }
+
+    /// Like [`Renderer::render`], for a sync, which goes on without a broken site.
+    pub fn render_partly<C: Consumer>(&self, path: &Path, consumer: &C) -> Partial<C::Kept> {
+        let walk = Walk::new(self, consumer);
+        walk.concluded(walk.path(path)).into()
+    }
+
+    /// Like [`Renderer::render_partly`], for files that no kustomization lists.
+    pub fn render_files<C: Consumer>(&self, files: &[PathBuf], consumer: &C) -> Partial<C::Kept> {
+        let walk = Walk::new(self, consumer);
+        walk.concluded(walk.loose_files(files, |_| true).into_iter().collect()).into()
     }
 }
 
 impl<C: Consumer> Walk<'_, C> {
+    fn concluded(&self, built: Built<C::Kept>) -> Built<C::Kept> {
+        let mut built = self.finish(built);
+        built.isolation.has_other_errors = built.diagnostics.error_count() > built.isolation.errors;
+        built.diagnostics.extend(sites::clashes(std::mem::take(&mut built.claims)));
+        built.diagnostics.dedup();
+        built
+    }
+
     fn path(&self, path: &Path) -> Built<C::Kept> {
         if path == Path::new(loose::STDIN) {
             return self.standard_input();

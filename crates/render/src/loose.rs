@@ -181,7 +181,11 @@ impl<C: Consumer> Walk<'_, C> {
 
     fn file(&self, path: &Path, directory: &Path) -> Built<C::Kept> {
         match self.renderer.files.peek(path) {
-            Ok(bytes) => self.bytes(&drover_generator::shown(path), &bytes, directory),
+            Ok(bytes) => {
+                let mut built = self.bytes(&drover_generator::shown(path), &bytes, directory);
+                built.isolate_if_site(path, &self.renderer.files);
+                built
+            }
             Err(error) => Built::failed(fault(error)),
         }
     }

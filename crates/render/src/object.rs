@@ -141,7 +141,7 @@ pub(crate) struct Object<T> {
 }
 
 /// One error for each pair of places that give the same objects, however many those are.
-pub(crate) fn duplicates<T>(objects: &[Object<T>]) -> Vec<Diagnostic> {
+pub(crate) fn duplicates<T>(objects: &[Object<T>]) -> Vec<(Diagnostic, [&Origin; 2])> {
     let (mut first_of, mut pairs, mut found) = (HashMap::new(), HashSet::new(), Vec::new());
     for object in objects.iter().filter(|object| !object.identity.name.is_empty()) {
         let Identity { api_version, kind, namespace, name } = &object.identity;
@@ -154,7 +154,7 @@ pub(crate) fn duplicates<T>(objects: &[Object<T>]) -> Vec<Diagnostic> {
                 true => format!("this gives {} twice, or is included twice", object.identity),
                 false => format!("{} also comes from {}", object.identity, first.origin.location()),
             };
-            found.push(object.origin.diagnose(Severity::Error, &message));
+            found.push((object.origin.diagnose(Severity::Error, &message), [&first.origin, &object.origin]));
         }
     }
     found

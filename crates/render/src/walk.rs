@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::expand::Deferred;
 use crate::generators::{Generator, Surroundings, Values};
+use crate::isolation::Isolation;
 use crate::kustomization::{Entry, Kustomization, Loader, Need, Target};
 use crate::kustomize::audit::{self, Plugin};
 use crate::object::{self, Object, pass_as_kustomize_would};
@@ -33,12 +34,13 @@ pub(crate) struct Built<T> {
     pub deferred: Deferred,
     /// A generator turned out to be one of kustomize's own.
     pub needs_kustomize: bool,
+    pub isolation: Isolation,
 }
 
 impl<T> Default for Built<T> {
     fn default() -> Self {
-        let (diagnostics, deferred) = Default::default();
-        Self { objects: Vec::new(), diagnostics, claims: Vec::new(), deferred, needs_kustomize: false }
+        let (objects, diagnostics, claims, deferred, isolation) = Default::default();
+        Self { objects, diagnostics, claims, deferred, needs_kustomize: false, isolation }
     }
 }
 
@@ -53,6 +55,7 @@ impl<T> Built<T> {
         self.claims.extend(other.claims);
         self.deferred.absorb(other.deferred);
         self.needs_kustomize |= other.needs_kustomize;
+        self.isolation.absorb(other.isolation);
     }
 
     /// Works on each item, on every core, and joins the results in the items' order.
@@ -92,7 +95,10 @@ impl<'a, C: Consumer> Walk<'a, C> {
     pub fn finish(&self, mut built: Built<C::Kept>) -> Built<C::Kept> {
         let expanded = self.expand(std::mem::take(&mut built.deferred));
         built.absorb(expanded);
-        built.diagnostics.extend(object::duplicates(&built.objects));
+        for (fault, origins) in object::duplicates(&built.objects) {
+            built.isolation.note_clash(origins, &self.renderer.files);
+            built.diagnostics.push(fault);
+        }
         built
     }
 
@@ -122,24 +128,34 @@ impl<'a, C: Consumer> Walk<'a, C> {
         if kustomization.need > Need::Nothing {
             return self.delegate(kustomization, is_sound);
         }
-        let mut whole = Built::of_each(&kustomization.resources, |entry, built| match &entry.target {
-            Target::Base(base) => built.absorb(self.build(base, is_sound)),
+        let mut whole = Built::of_each(&kustomization.resources, |entry, whole| match &entry.target {
+            Target::Base(base) => whole.absorb(self.build(base, is_sound)),
             _ => {
+                let mut built = Built::default();
                 for manifest in self.resources_in(kustomization, entry, &mut built.diagnostics) {
-                    self.add_written(manifest, true, built);
+                    self.add_written(manifest, true, &mut built);
                 }
+                if let Target::File(path) = &entry.target {
+                    built.isolate_if_site(path, &self.renderer.files);
+                }
+                whole.absorb(built);
             }
         });
-        whole.absorb(Built::of_each(&kustomization.generators, |entry, built| {
+        whole.absorb(Built::of_each(&kustomization.generators, |entry, whole| {
+            let mut built = Built::default();
             for manifest in self.objects_in(kustomization, entry, &mut built.diagnostics) {
                 match audit::plugin(&manifest, true) {
                     Ok(Plugin::Ours(generator)) => {
-                        self.generate(generator, manifest, &kustomization.directory, built)
+                        self.generate(generator, manifest, &kustomization.directory, &mut built)
                     }
                     Ok(Plugin::BuiltIn) => built.needs_kustomize = true,
                     Err(finding) => built.diagnostics.push(manifest.diagnose(finding)),
                 }
             }
+            if let Target::File(path) = &entry.target {
+                built.isolate(path);
+            }
+            whole.absorb(built);
         }));
         whole
     }

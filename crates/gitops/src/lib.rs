@@ -1,0 +1,1 @@
+//! Keeps clusters as their repositories describe them.

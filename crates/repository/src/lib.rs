@@ -1,0 +1,1 @@
+//! Fetches and renders an Application's sources.

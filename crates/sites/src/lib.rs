@@ -1,0 +1,1 @@
+//! Bare-metal hosts and the clusters on them.
