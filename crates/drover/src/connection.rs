@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::Args;
 use drover_kubernetes::Cluster;
+use drover_local::state::running_kubeconfig;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 /// Where `up` keeps its state unless it is told otherwise.
 pub const DEFAULT_STATE: &str = ".drover";
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Connection {
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
@@ -20,6 +21,28 @@ pub struct Connection {
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
+}
+
+/// A cluster that may be a running `up`.
+#[derive(Args)]
+pub struct Target {
+    /// The state directory of a running `up` [default: .drover, if it exists and no kubeconfig is named]
+    #[arg(long, value_name = "DIR", env = "DROVER_STATE")]
+    state: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Target {
+    pub async fn open(&self) -> anyhow::Result<Cluster> {
+        let mut connection = self.connection.clone();
+        if connection.kubeconfig.is_none() {
+            let is_unasked = !has_kubeconfig_variable() && connection.context.is_none();
+            let local = Some(Path::new(DEFAULT_STATE)).filter(|local| is_unasked && local.exists());
+            connection.kubeconfig = self.state.as_deref().or(local).map(running_kubeconfig).transpose()?;
+        }
+        connection.open().await
+    }
 }
 
 impl Connection {
@@ -56,6 +79,6 @@ impl Connection {
     }
 }
 
-pub fn has_kubeconfig_variable() -> bool {
+fn has_kubeconfig_variable() -> bool {
     std::env::var_os("KUBECONFIG").is_some_and(|value| !value.is_empty())
 }

@@ -1,18 +1,16 @@
 //! `drover status`: the fleet on one screen.
 
 use std::io;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use drover_api::machine::MachineSet;
 use drover_api::machine_config::MachineConfigPool;
 use drover_kubernetes::{Cluster, Health, Kind};
-use drover_local::state::running_kubeconfig;
 use kube::ResourceExt;
 
 use super::{Format, Outcome};
-use crate::connection::{Connection, DEFAULT_STATE, has_kubeconfig_variable};
+use crate::connection::Target;
 use crate::summary::{Objects, Summary};
 use crate::{screen, source, terminal};
 
@@ -20,11 +18,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The state directory of a running `up` [default: .drover, if it exists and no kubeconfig is named]
-    #[arg(long, value_name = "DIR", env = "DROVER_STATE")]
-    state: Option<PathBuf>,
     #[command(flatten)]
-    connection: Connection,
+    target: Target,
     /// Show only the MachineSets and Machines in this namespace
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
@@ -33,15 +28,8 @@ pub struct Arguments {
     output: Format,
 }
 
-pub async fn run(
-    Arguments { state, mut connection, namespace, output }: Arguments,
-) -> anyhow::Result<Outcome> {
-    if connection.kubeconfig.is_none() {
-        let is_unasked = !has_kubeconfig_variable() && connection.context.is_none();
-        let local = Some(Path::new(DEFAULT_STATE)).filter(|local| is_unasked && local.exists());
-        connection.kubeconfig = state.as_deref().or(local).map(running_kubeconfig).transpose()?;
-    }
-    let cluster = connection.open().await?;
+pub async fn run(Arguments { target, namespace, output }: Arguments) -> anyhow::Result<Outcome> {
+    let cluster = target.open().await?;
     let read = async { anyhow::Ok((Objects::live(&cluster).await?, source::read_report(&cluster).await?)) };
     let (mut objects, source) =
         tokio::time::timeout(TIMEOUT, read).await.context("the API server did not answer")??;
