@@ -10,12 +10,18 @@ pub mod application;
 mod condition;
 pub mod machine;
 pub mod machine_config;
+mod parts;
+pub mod policy;
 pub mod project;
 mod schemas;
+pub mod site;
+#[cfg(test)]
+mod tests;
 
 pub use condition::Condition;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+pub use parts::{Reference, Status};
 
 /// The CRDs of node configuration.
 pub fn node_crds() -> Vec<CustomResourceDefinition> {
@@ -33,5 +39,43 @@ pub fn machine_crds() -> Vec<CustomResourceDefinition> {
 
 /// The CRDs of GitOps.
 pub fn gitops_crds() -> Vec<CustomResourceDefinition> {
-    vec![application::crd(), schemas::with_optional_spec(project::AppProject::crd())]
+    let projects = schemas::with_any_status(project::AppProject::crd());
+    vec![application::crd(), schemas::with_optional_spec(projects)]
+}
+
+/// The CRDs of sites.
+pub fn site_crds() -> Vec<CustomResourceDefinition> {
+    let mut crds = Vec::from(
+        [
+            site::BareMetalHost::crd(),
+            site::ClusterDeployment::crd(),
+            site::ClusterImageSet::crd(),
+            site::ClusterInstance::crd(),
+            site::HostFirmwareSettings::crd(),
+            site::HostedCluster::crd(),
+            site::ImageClusterInstall::crd(),
+            site::InfraEnv::crd(),
+            site::KlusterletAddonConfig::crd(),
+            site::ManagedCluster::crd(),
+            site::NMStateConfig::crd(),
+            site::NodePool::crd(),
+        ]
+        .map(schemas::with_optional_spec),
+    );
+    crds.push(site::AgentClusterInstall::crd());
+    crds
+}
+
+/// The CRDs of policies and their placement.
+pub fn policy_crds() -> Vec<CustomResourceDefinition> {
+    vec![
+        policy::ConfigurationPolicy::crd(),
+        schemas::with_optional_spec(policy::ManagedClusterSet::crd()),
+        schemas::with_optional_spec(policy::ManagedClusterSetBinding::crd()),
+        policy::Placement::crd(),
+        schemas::with_spec_at_top(policy::BindingDefinition::crd()),
+        policy::PlacementRule::crd(),
+        policy::Policy::crd(),
+        policy::PolicySet::crd(),
+    ]
 }

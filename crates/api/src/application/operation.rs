@@ -11,6 +11,8 @@ use crate::schemas::any_object;
 /// How far a sync or a hook has come: Running, Terminating, Succeeded, Failed or Error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
+// Any text is stored, since a manifest that Go wrote may have an empty one.
+#[schemars(with = "String")]
 pub enum Phase {
     #[default]
     Running,

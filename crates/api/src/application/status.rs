@@ -11,6 +11,8 @@ use super::{Destination, Initiator, OperationState, Others, Source};
 /// Whether the cluster has what the repository gives: Synced, OutOfSync or Unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
+// Any text is stored, since a manifest that Go wrote may have an empty one.
+#[schemars(with = "String")]
 pub enum SyncCode {
     Synced,
     OutOfSync,
@@ -22,6 +24,8 @@ pub enum SyncCode {
 /// From best to worst: Healthy, Suspended, Progressing, Missing, Degraded or Unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
+// Any text is stored, since a manifest that Go wrote may have an empty one.
+#[schemars(with = "String")]
 pub enum HealthCode {
     Healthy,
     Suspended,

@@ -1,0 +1,11 @@
+//! Policies, and the kinds that place them on clusters. They keep unknown fields as [sites](crate::site) do.
+
+mod binding;
+mod configuration;
+mod governance;
+mod placement;
+
+pub use self::binding::*;
+pub use self::configuration::*;
+pub use self::governance::*;
+pub use self::placement::*;

@@ -1,0 +1,18 @@
+//! The kinds of a bare-metal site, which come from several upstream projects.
+//!
+//! Each declares the fields that drover reads or generates, and keeps the rest in `others`. Defaults are filled in
+//! by the API server, so an object that is read from a file lacks them.
+
+mod deployment;
+mod host;
+mod hosted;
+mod install;
+mod instance;
+mod managed;
+
+pub use self::deployment::*;
+pub use self::host::*;
+pub use self::hosted::*;
+pub use self::install::*;
+pub use self::instance::*;
+pub use self::managed::*;
