@@ -1,0 +1,216 @@
+//! The health of a site's objects, read from the conditions and states that upstream's controllers report.
+
+#[cfg(test)]
+mod tests;
+
+use drover_api::Condition;
+use drover_kubernetes::conditions::{find, holding};
+use drover_kubernetes::{Health, Id};
+use serde::Deserialize;
+use serde_json::Value;
+
+type Verdict = (Health, String);
+
+const HEALTHY: Verdict = (Health::Healthy, String::new());
+
+/// Whether objects of this kind have a health.
+pub fn assesses(group: &str, kind: &str) -> bool {
+    assessor(group, kind).is_some()
+}
+
+/// How a live object is doing and why, if its kind is one that this [`assesses`].
+pub fn assess(object: &Value) -> Option<(Health, String)> {
+    let id = Id::of(object);
+    let assessor = assessor(&id.group, &id.kind)?;
+    let status = &object["status"];
+    if status.as_object().is_none_or(|fields| fields.is_empty()) {
+        return Some((Health::Progressing, "no controller has reported on it".to_owned()));
+    }
+    Some(assessor(object, &Vec::deserialize(&status["conditions"]).unwrap_or_default()))
+}
+
+fn assessor(group: &str, kind: &str) -> Option<fn(&Value, &[Condition]) -> Verdict> {
+    Some(match (group, kind) {
+        ("agent-install.openshift.io", "InfraEnv") => boot_image,
+        ("cluster.open-cluster-management.io", "ManagedCluster") => managed_cluster,
+        ("extensions.hive.openshift.io", "AgentClusterInstall" | "ImageClusterInstall") => installation,
+        ("hive.openshift.io", "ClusterDeployment") => deployment,
+        ("hypershift.openshift.io", "HostedCluster") => hosted_cluster,
+        ("hypershift.openshift.io", "NodePool") => node_pool,
+        ("metal3.io", "BareMetalHost") => host,
+        ("metal3.io", "HostFirmwareSettings") => firmware,
+        ("siteconfig.open-cluster-management.io", "ClusterInstance") => instance,
+        _ => return None,
+    })
+}
+
+/// A verdict, with the words of the condition behind it if there is one.
+fn because(health: Health, summary: &str, condition: Option<&Condition>) -> Verdict {
+    match condition.into_iter().flat_map(|c| [&c.message, &c.reason]).find(|cause| !cause.is_empty()) {
+        Some(cause) => (health, format!("{summary}: {cause}")),
+        None => (health, summary.to_owned()),
+    }
+}
+
+fn failing<'a>(all: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    find(all, kind).filter(|condition| condition.status == "False")
+}
+
+fn host(object: &Value, _: &[Condition]) -> Verdict {
+    let (spec, status) = (&object["spec"], &object["status"]);
+    let is_annotated = |key: &str| object["metadata"]["annotations"].get(key).is_some();
+    let [operational, state, error, message] = [
+        &status["operationalStatus"],
+        &status["provisioning"]["state"],
+        &status["errorType"],
+        &status["errorMessage"],
+    ]
+    .map(|value| value.as_str().unwrap_or_default());
+    let awaits_image =
+        spec["online"] == true && (spec["image"].is_object() || spec["customDeploy"].is_object());
+    match (operational, state) {
+        ("detached", _) => because(Health::Healthy, "it is detached", None),
+        _ if is_annotated("baremetalhost.metal3.io/paused") => because(Health::Paused, "it is paused", None),
+        _ if !error.is_empty() => (Health::Degraded, format!("{error}: {message}")),
+        ("error", _) => (Health::Degraded, message.to_owned()),
+        ("servicing", _) => because(Health::Progressing, "its firmware is being changed", None),
+        _ if spec["externallyProvisioned"] == true => HEALTHY,
+        (_, "available" | "ready") if awaits_image => {
+            because(Health::Progressing, "it awaits its image", None)
+        }
+        (_, "provisioned" | "externally provisioned" | "available" | "ready" | "unmanaged") => HEALTHY,
+        (_, "") => because(Health::Progressing, "it is not registered", None),
+        _ => (Health::Progressing, format!("it is {state}")),
+    }
+}
+
+fn firmware(_: &Value, all: &[Condition]) -> Verdict {
+    if let invalid @ Some(_) = failing(all, "Valid") {
+        because(Health::Degraded, "its settings are refused", invalid)
+    } else if holding(all, "ChangeDetected").is_some() {
+        because(Health::Progressing, "its settings are not yet on the host", None)
+    } else {
+        HEALTHY
+    }
+}
+
+fn deployment(object: &Value, all: &[Condition]) -> Verdict {
+    if object["spec"]["installed"] == true {
+        return HEALTHY;
+    }
+    let failures = [
+        "ClusterInstallFailed",
+        "ProvisionFailed",
+        "ProvisionStopped",
+        "InstallLaunchError",
+        "InstallerImageResolutionFailed",
+        "AuthenticationFailure",
+    ];
+    // Hive also reports a stop between an installation's success and its setting `installed`.
+    let is_complete = holding(all, "ClusterInstallCompleted").is_some();
+    match failures.iter().find_map(|kind| holding(all, kind)) {
+        failure @ Some(_) if !is_complete => because(Health::Degraded, "its installation failed", failure),
+        _ => {
+            let obstacle = [
+                "ClusterInstallRequirementsMet",
+                "RequirementsMet",
+                "ClusterInstallCompleted",
+                "Provisioned",
+            ]
+            .iter()
+            .find_map(|kind| failing(all, kind));
+            because(Health::Progressing, "it is not installed", obstacle)
+        }
+    }
+}
+
+fn installation(object: &Value, all: &[Condition]) -> Verdict {
+    let unmet = failing(all, "RequirementsMet");
+    let failure = holding(all, "Failed")
+        .or(failing(all, "SpecSynced"))
+        .or(holding(all, "Stopped"))
+        .or(unmet.filter(|unmet| unmet.reason.ends_with("Failed")));
+    let completed = find(all, "Completed");
+    if holding(all, "Completed").is_some() {
+        HEALTHY
+    } else if failure.is_some() {
+        because(Health::Degraded, "it cannot go on", failure)
+    } else if object["spec"]["holdInstallation"] == true
+        && completed.is_none_or(|completed| completed.reason != "InstallationInProgress")
+    {
+        because(Health::Paused, "holdInstallation is set", None)
+    } else {
+        because(Health::Progressing, "it has not finished", unmet.or(completed))
+    }
+}
+
+fn boot_image(_: &Value, all: &[Condition]) -> Verdict {
+    match find(all, "ImageCreated") {
+        Some(created) if created.status == "True" => HEALTHY,
+        Some(failure) if failure.reason == "ImageCreationError" => {
+            because(Health::Degraded, "its image cannot be made", Some(failure))
+        }
+        other => because(Health::Progressing, "its image is not made", other),
+    }
+}
+
+fn instance(object: &Value, all: &[Condition]) -> Verdict {
+    let status = &object["status"];
+    let failure =
+        all.iter().find(|c| c.status != "True" && matches!(c.reason.as_str(), "Failed" | "TimedOut"));
+    if let Some(failure) = failure {
+        because(Health::Degraded, &format!("{} is not true", failure.kind), Some(failure))
+    } else if status["paused"].is_object() {
+        (Health::Paused, format!("it is paused: {}", status["paused"]["reason"].as_str().unwrap_or_default()))
+    } else if status.get("observedGeneration").is_some_and(|seen| *seen != object["metadata"]["generation"]) {
+        because(Health::Progressing, "its controller has not seen the latest change", None)
+    } else if holding(all, "Provisioned").is_some() {
+        HEALTHY
+    } else if object["spec"]["holdInstallation"] == true {
+        because(Health::Paused, "holdInstallation is set", None)
+    } else {
+        because(Health::Progressing, "it is not installed", find(all, "Provisioned"))
+    }
+}
+
+fn managed_cluster(object: &Value, all: &[Condition]) -> Verdict {
+    let available = find(all, "ManagedClusterConditionAvailable");
+    let import = failing(all, "ManagedClusterImportSucceeded");
+    if object["spec"]["hubAcceptsClient"] != true {
+        because(Health::Paused, "the hub does not accept it", None)
+    } else if available.is_some_and(|available| available.status == "True") {
+        HEALTHY
+    } else if available.is_some() && holding(all, "ManagedClusterJoined").is_some() {
+        because(Health::Degraded, "it is not available", available)
+    } else if import.is_some_and(|import| import.reason == "ManagedClusterImportFailed") {
+        because(Health::Degraded, "it cannot be imported", import)
+    } else {
+        because(Health::Progressing, "it has not joined and reported", import)
+    }
+}
+
+fn hosted_cluster(_: &Value, all: &[Condition]) -> Verdict {
+    let invalid = ["ValidConfiguration", "ValidReleaseImage", "SupportedHostedCluster"];
+    let available = holding(all, "Available");
+    // A control plane that is still starting reports Degraded too.
+    let failure =
+        invalid.iter().find_map(|kind| failing(all, kind)).or(available.and(holding(all, "Degraded")));
+    match (failure, available) {
+        (Some(_), _) => because(Health::Degraded, "its control plane has a fault", failure),
+        (None, Some(_)) => HEALTHY,
+        (None, None) => because(Health::Progressing, "it is not available", find(all, "Available")),
+    }
+}
+
+fn node_pool(object: &Value, all: &[Condition]) -> Verdict {
+    let invalid = ["ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig", "ValidPlatformConfig"];
+    if let failure @ Some(_) = invalid.iter().find_map(|kind| failing(all, kind)) {
+        because(Health::Degraded, "its spec is refused", failure)
+    } else if let update @ Some(_) = holding(all, "UpdatingVersion").or(holding(all, "UpdatingConfig")) {
+        because(Health::Progressing, "its nodes are being updated", update)
+    } else if holding(all, "Ready").is_some() || object["spec"]["replicas"] == 0 {
+        HEALTHY
+    } else {
+        because(Health::Progressing, "its nodes are not ready", find(all, "Ready"))
+    }
+}
