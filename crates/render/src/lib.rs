@@ -130,13 +130,13 @@ fn parent(path: &Path) -> &Path {
 }
 
 /// An error that belongs to no line of any file.
-fn fault(error: impl std::error::Error) -> Diagnostic {
+pub fn fault(error: impl std::error::Error) -> Diagnostic {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     Diagnostic::error(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
 }
 
 /// Runs a download to its end. It has a thread of its own, since the caller's may be inside a runtime.
-fn block_on<T: Send, F: Future<Output = Result<T, Diagnostic>>>(
+pub fn block_on<T: Send, F: Future<Output = Result<T, Diagnostic>>>(
     work: impl FnOnce() -> F + Send,
 ) -> Result<T, Diagnostic> {
     let run = || {

@@ -1,0 +1,140 @@
+//! Runs git and helm, for a limited time.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use drover_manifest::printable;
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+
+use crate::Error;
+
+/// For all but downloads. It is Argo CD's limit too.
+pub(crate) const BRIEF: Duration = Duration::from_secs(90);
+
+/// For downloads: a first fetch brings a repository's whole history.
+pub(crate) const LONG: Duration = Duration::from_secs(600);
+
+/// What a program may print, which is read into memory.
+const OUTPUT_BYTES: u64 = 256 << 20;
+
+/// The end of its complaint that is kept, which goes into a status.
+const COMPLAINT_BYTES: usize = 2000;
+
+/// How the lines of helm's that tell a user nothing begin.
+const CHATTER: [&str; 4] =
+    ["Use --debug", "Hang tight", "...Unable to get an update", "Error: failed to update"];
+
+/// What a program keeps of this process's environment to reach a server.
+const NETWORK_VARIABLES: &str = "SSL_CERT_FILE SSL_CERT_DIR GIT_SSL_CAINFO GIT_SSL_CAPATH HTTP_PROXY HTTPS_PROXY \
+                                 NO_PROXY ALL_PROXY http_proxy https_proxy no_proxy all_proxy";
+
+pub(crate) fn pass_network_variables(command: &mut Command) {
+    command.envs(NETWORK_VARIABLES.split(' ').filter_map(|name| Some((name, std::env::var_os(name)?))));
+}
+
+/// A command that reads nothing from the terminal, and starts in no repository.
+pub(crate) fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.stdin(Stdio::null()).current_dir("/");
+    command
+}
+
+/// Returns its output. `tidy` takes credentials and this machine's paths out of its complaint.
+pub(crate) fn run(
+    command: &mut Command,
+    step: &str,
+    limit: Duration,
+    tidy: impl Fn(&str) -> String,
+) -> Result<Vec<u8>, Error> {
+    // Not pipes, which a daemon that git leaves behind, such as ssh's master, would hold open.
+    run_into([tempfile::tempfile()?, tempfile::tempfile()?], command, step, limit, tidy)
+}
+
+/// Like [`run`], for a program that gives the cause of a failure on its standard output.
+pub(crate) fn run_merged(
+    command: &mut Command,
+    step: &str,
+    limit: Duration,
+    tidy: impl Fn(&str) -> String,
+) -> Result<Vec<u8>, Error> {
+    let both = tempfile::tempfile()?;
+    run_into([both.try_clone()?, both], command, step, limit, tidy)
+}
+
+fn run_into(
+    [stdout, stderr]: [File; 2],
+    command: &mut Command,
+    step: &str,
+    limit: Duration,
+    tidy: impl Fn(&str) -> String,
+) -> Result<Vec<u8>, Error> {
+    let failed = |said| Error::Program { step: step.to_owned(), said };
+    let started = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).process_group(0).spawn();
+    let mut child = started
+        .map_err(|error| failed(format!("cannot run {}: {error}", command.get_program().display())))?;
+    let is_late = is_killed_after(limit, &child);
+    let status = child.wait()?;
+    if is_late {
+        return Err(Error::Timeout { step: step.to_owned(), seconds: limit.as_secs() });
+    }
+    if !status.success() {
+        let said = one_line(&tidy(&String::from_utf8_lossy(&contents(stderr)?)));
+        return Err(failed(if said.is_empty() { format!("it ended with {status}") } else { said }));
+    }
+    if stdout.metadata()?.len() > OUTPUT_BYTES {
+        return Err(failed(format!("its output is over the limit of {} MiB", OUTPUT_BYTES >> 20)));
+    }
+    Ok(contents(stdout)?)
+}
+
+/// Waits for the child without reaping it, so its id cannot have become another's when the signal is sent.
+fn is_killed_after(limit: Duration, child: &Child) -> bool {
+    let (id, (ended, has_ended)) = (Pid::from_child(child), mpsc::channel::<()>());
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let _ = retry_on_intr(|| waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+            drop(ended);
+        });
+        has_ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout)
+            && kill_process_group(id, Signal::KILL).is_ok()
+    })
+}
+
+fn contents(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(OUTPUT_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn one_line(text: &str) -> String {
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !CHATTER.iter().any(|start| line.starts_with(start)));
+    let lines = lines.map(|line| line.trim_start_matches("fatal: ").trim_start_matches("Error: "));
+    let whole = lines.map(printable).collect::<Vec<_>>().join(" ");
+    whole[whole.ceil_char_boundary(whole.len().saturating_sub(COMPLAINT_BYTES))..].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_runs_too_long_is_killed_with_its_children() {
+        // Both processes hold the pipe, so it ends only when both have.
+        let (mut reader, writer) = io::pipe().unwrap();
+        let mut shell = command("sh");
+        shell.args(["-c", "exec 3<&0; tail -f /dev/null & wait"]).stdin(writer);
+        let error = run(&mut shell, "wait", Duration::from_millis(200), str::to_owned).unwrap_err();
+        assert!(matches!(error, Error::Timeout { .. }), "{error}");
+        drop(shell);
+        assert_eq!(reader.read(&mut [0]).unwrap(), 0);
+    }
+}
