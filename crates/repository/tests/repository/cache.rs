@@ -49,7 +49,7 @@ fn whatever_a_killed_process_leaves_the_next_render_is_whole() {
         format!("mirror/objects/{}/{}", &id[..2], &id[2..])
     };
     let stray = manifest("stray");
-    let harms: [(&[&str], &[(&str, &str)]); 9] = [
+    let harms: [(&[&str], &[_]); 9] = [
         (&[&object("HEAD:a.yaml"), "tree-0"], &[]),
         (&[&object("HEAD^{tree}")], &[]),
         (&["tree-0/files/a.yaml"], &[("tree-0/files/b.yaml", ""), ("tree-0/files/stray.yaml", &stray)]),
