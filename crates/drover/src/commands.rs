@@ -1,5 +1,7 @@
 //! One module for each command.
 
+pub mod app;
+pub mod approve;
 pub mod check;
 pub mod config;
 pub mod controller;

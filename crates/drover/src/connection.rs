@@ -1,6 +1,5 @@
 //! Which cluster a command talks to.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -71,8 +70,7 @@ impl Connection {
             }
         };
         // Like kubectl, never ask a proxy for this machine.
-        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
+        if drover_kubernetes::is_loopback(&config.cluster_url) {
             config.proxy_url = None;
         }
         Ok(Cluster::new(config)?)

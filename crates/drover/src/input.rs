@@ -33,16 +33,15 @@ const METADATA_FIELDS: [&str; 11] = [
 
 /// Which objects a command cares about.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+enum Scope {
     NodeConfiguration,
-    Everything,
+    /// All that a render has given, which has no two objects of one name.
+    Rendered,
 }
 
-/// One object, as it should be stored.
+/// One object.
 pub struct Object {
     pub manifest: Manifest,
-    /// Without unknown fields, if it is of one of drover's kinds.
-    pub value: Value,
     /// What has been reported about it, so that two pools do not both report one fault.
     reported: Vec<Finding>,
 }
@@ -64,18 +63,56 @@ struct Known {
 }
 
 impl Input {
-    pub fn read(paths: &[PathBuf], scope: Scope) -> Self {
-        let mut input = Self::default();
-        let subsystems = if scope == Scope::Everything { &Subsystem::ALL[..] } else { &[Subsystem::Nodes] };
-        let known = known_kinds(subsystems);
+    /// The node configuration in some files.
+    pub fn read(paths: &[PathBuf]) -> Self {
+        let mut diagnostics = Diagnostics::default();
+        Self::of(read_paths(paths, &mut diagnostics), diagnostics, Scope::NodeConfiguration)
+    }
+
+    /// What is wrong with the manifests of a whole fleet, each alone and when its pools merge them.
+    pub fn faults_of_source(manifests: Vec<Manifest>) -> Diagnostics {
+        let mut input = Self::of(manifests, Diagnostics::default(), Scope::Rendered);
+        let names = input
+            .pools
+            .iter()
+            .map(|pool| pool.name_any())
+            .chain([pools::MASTER, pools::WORKER].map(str::to_owned));
+        let all: Vec<_> = names.map(|name| input.pool(&name)).collect();
+        for pool in &all {
+            input.render(&pool.name_any(), Some(pool));
+        }
+        let is_stray = |config: &&MachineConfig| {
+            !config.labels().is_empty()
+                && !render::is_rendered(config)
+                && all.iter().all(|pool| render::sources(pool, [*config]).is_empty())
+        };
+        let strays: Vec<_> =
+            input.configs.iter().filter(is_stray).map(|config| config.metadata.name.as_deref()).collect();
+        let manifests = input.objects.iter().map(|object| &object.manifest);
+        for manifest in
+            manifests.filter(|each| each.kind() == "MachineConfig" && strays.contains(&each.name()))
+        {
+            let message = "no built-in pool and no pool in the source picks it, so it reaches no node";
+            input
+                .diagnostics
+                .push(manifest.diagnose(Finding::warning(FieldPath::of(&["metadata", "labels"]), message)));
+        }
+        input.diagnostics
+    }
+
+    fn of(manifests: Vec<Manifest>, diagnostics: Diagnostics, scope: Scope) -> Self {
+        let mut input = Self { diagnostics, ..Self::default() };
+        let known = if scope == Scope::Rendered { OwnKinds::new().0 } else { NodeKinds::new().0 };
         let mut places = HashMap::new();
-        for manifest in read_paths(paths, &mut input.diagnostics) {
+        for manifest in manifests {
             let (mut value, mut findings) = (manifest.value().clone(), Vec::new());
             let kind = recognise(&manifest, &known, &mut findings);
-            let is_wanted = kind.is_some() || scope == Scope::Everything;
+            let is_wanted = kind.is_some() || scope == Scope::Rendered;
             if is_wanted {
                 findings.extend(secret_faults(&manifest));
                 findings.extend(name_fault(&manifest, kind.is_some()));
+            }
+            if is_wanted && scope == Scope::NodeConfiguration {
                 let namespace =
                     manifest.namespace().filter(|_| !manifest.kind().starts_with("MachineConfig"));
                 let identity =
@@ -92,7 +129,7 @@ impl Input {
                 findings.extend(input.admit(kind, &mut value));
             }
             input.diagnostics.extend(findings.iter().map(|finding| manifest.diagnose(finding.clone())));
-            input.objects.extend(is_wanted.then_some(Object { manifest, value, reported: findings }));
+            input.objects.extend(is_wanted.then_some(Object { manifest, reported: findings }));
         }
         input
     }
@@ -165,6 +202,28 @@ impl Input {
     }
 }
 
+/// The kinds of nodes and machines, whose schemas name every field.
+pub struct OwnKinds(Vec<Known>);
+
+impl OwnKinds {
+    pub fn new() -> Self {
+        Self(known_kinds(&[Subsystem::Nodes, Subsystem::Machines]))
+    }
+
+    /// Each has had a warning, and the API server would refuse the whole object for it.
+    pub fn drop_unknown_fields(&self, object: &mut Value) {
+        if let Some(known) = self.0.iter().find(|known| known.is_of(object)) {
+            schema::prune(object, &known.schema);
+        }
+    }
+}
+
+impl Known {
+    fn is_of(&self, object: &Value) -> bool {
+        object["kind"] == self.kind && object["apiVersion"] == format!("{}/{}", self.group, self.version)
+    }
+}
+
 /// MachineConfigs and their pools, for `check`.
 pub struct NodeKinds(Vec<Known>);
 
@@ -180,13 +239,9 @@ impl drover_render::Validator for NodeKinds {
     }
 
     fn validate(&self, object: &Value) -> Vec<Finding> {
-        let is_it = |known: &&Known| {
-            object["kind"] == known.kind
-                && object["apiVersion"] == format!("{}/{}", known.group, known.version)
-        };
         self.0
             .iter()
-            .find(is_it)
+            .find(|known| known.is_of(object))
             .map(|known| Input::default().admit(known, &mut object.clone()))
             .unwrap_or_default()
     }
@@ -272,7 +327,9 @@ fn name_fault(manifest: &Manifest, is_ours: bool) -> Option<Finding> {
         // The schema check explains a name that is not text.
         let is_explained =
             is_ours && !matches!(manifest.value()["metadata"]["name"], Value::Null | Value::String(_));
-        return (!is_explained).then(|| Finding::error(field("name"), "it has no `metadata.name`"));
+        let is_hook = !is_ours && manifest.value()["metadata"]["generateName"].is_string();
+        return (!is_explained && !is_hook)
+            .then(|| Finding::error(field("name"), "it has no `metadata.name`"));
     };
     let rule = "a name has up to 253 lower-case letters, digits, `-` and `.`, and starts and ends with a letter or digit";
     let is_safe = !name.contains(['/', '%', '?', '#']) && ![".", ".."].contains(&name);

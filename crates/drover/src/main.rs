@@ -2,6 +2,7 @@
 
 mod commands;
 mod connection;
+mod gitops;
 mod hollow;
 mod input;
 mod screen;
@@ -9,6 +10,7 @@ mod source;
 mod subsystems;
 mod summary;
 mod terminal;
+mod working_tree;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -16,7 +18,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    Outcome, check, config, controller, init, install, kubectl, plugin, render, status, up,
+    Outcome, app, approve, check, config, controller, init, install, kubectl, plugin, render, status, up,
 };
 
 /// The hidden command through which `up` starts each of its children.
@@ -38,12 +40,17 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a local control plane and every controller, and keep a directory applied
+    /// Run a local control plane and every controller, and keep a directory or git repository synced
     Up(up::Arguments),
     /// Write the example fleet to a directory
     Init(init::Arguments),
     /// Show the fleet on one screen; exit with 1 if anything is degraded
     Status(status::Arguments),
+    /// List, compare, sync and change Applications
+    #[command(subcommand)]
+    App(app::Command),
+    /// Release deletions that are held
+    Approve(approve::Arguments),
     /// Run kubectl against the local control plane
     Kubectl(kubectl::Arguments),
     /// Print the objects of files, directories and kustomizations, with their generators run
@@ -94,6 +101,8 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Config(command) => config::run(command),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
+        Command::App(command) => block_on(app::run(command)),
+        Command::Approve(arguments) => block_on(approve::run(arguments)),
         Command::Kubectl(arguments) => block_on(kubectl::run(arguments)),
         Command::Install(arguments) => block_on(install::run(arguments)),
         Command::Controller(arguments) => block_on(controller::run(arguments)),
@@ -101,5 +110,9 @@ fn run() -> anyhow::Result<Outcome> {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<Outcome>>) -> anyhow::Result<Outcome> {
-    tokio::runtime::Runtime::new()?.block_on(command)
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    // Dropping it would wait for a git that is waiting for its server.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    outcome
 }

@@ -4,7 +4,7 @@ use drover_kubernetes::Health;
 use drover_manifest::counted;
 
 use crate::summary::{Summary, Verdict};
-use crate::terminal::{Style, tamed};
+use crate::terminal::{Style, takes_colour, tamed};
 
 /// A table or list shows this many, the least healthy first. The JSON has them all.
 const MOST_ROWS: usize = 12;
@@ -24,7 +24,15 @@ pub fn render(summary: &Summary, colour: bool) -> String {
     let nodes = nodes.map(|row| {
         (&row.name, &row.verdict, [row.pool.as_deref(), row.state, row.config.as_deref()].map(text).into())
     });
+    let applications = summary.applications.iter().map(|row| {
+        (
+            &row.name,
+            &row.verdict,
+            vec![format!("{:?}", row.sync), format!("{} {:?}", row.objects, row.objects_health)],
+        )
+    });
     let sections = [
+        table(&["APPLICATION", "HEALTH", "SYNC", "OBJECTS"], applications, colour),
         table(&["POOL", "HEALTH", "NODES", "UPDATED", "READY", "DEGRADED", "CONFIG"], pools, colour),
         table(&["MACHINESET", "HEALTH", "DESIRED", "CURRENT", "READY", "AVAILABLE"], sets, colour),
         table(&["NODE", "HEALTH", "POOL", "STATE", "CONFIG"], nodes, colour),
@@ -68,28 +76,40 @@ fn table<'a>(
     }
     rows.sort_by_key(|(_, verdict, _)| std::cmp::Reverse(verdict.health));
     let hidden = rows.split_off(rows.len().min(MOST_ROWS)).len();
-    let mut lines = vec![(None, headings.iter().map(|heading| (*heading).to_owned()).collect::<Vec<_>>())];
-    for (name, Verdict { health, .. }, rest) in rows {
-        let cells = [name.clone(), format!("{health:?}")].into_iter().chain(rest);
-        lines.push((Some(*health), cells.map(|cell| tamed(&cell)).collect()));
-    }
-    let width = |column: usize| {
-        lines.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or_default()
-    };
+    let healths: Vec<_> = rows.iter().map(|(_, verdict, _)| verdict.health).collect();
+    let rows = rows.into_iter().map(|(name, verdict, rest)| {
+        [name.clone(), format!("{:?}", verdict.health)].into_iter().chain(rest).collect()
+    });
+    aligned(headings, rows, colour, |row, column| (column == 1).then(|| style(healths[row]))) + &more(hidden)
+}
+
+/// A table for standard output.
+pub fn columns(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    aligned(headings, rows, takes_colour(&std::io::stdout()), |_, _| None)
+}
+
+fn aligned(
+    headings: &[&str],
+    rows: impl Iterator<Item = Vec<String>>,
+    colour: bool,
+    style: impl Fn(usize, usize) -> Option<Style>,
+) -> String {
+    let mut lines = vec![headings.iter().map(|heading| (*heading).to_owned()).collect::<Vec<_>>()];
+    lines.extend(rows.map(|cells| cells.iter().map(|cell| tamed(cell)).collect()));
+    let width =
+        |column: usize| lines.iter().map(|cells| cells[column].chars().count() + 3).max().unwrap_or_default();
+    let widths: Vec<_> = (0..headings.len()).map(width).collect();
     let mut text = String::new();
-    for (health, cells) in &lines {
-        let cell = |(column, cell): (usize, &String)| {
-            let padding = if column + 1 == cells.len() { 0 } else { width(column) + 3 };
-            let padded = format!("{cell:padding$}");
-            match health {
-                None => Style::Heading.paint(&padded, colour),
-                Some(health) if column == 1 => style(*health).paint(&padded, colour),
-                Some(_) => padded,
-            }
-        };
-        text.extend(cells.iter().enumerate().map(cell).chain(["\n".to_owned()]));
+    for (line, cells) in lines.iter().enumerate() {
+        let last = cells.iter().rposition(|cell| !cell.is_empty()).unwrap_or_default();
+        for (column, cell) in cells.iter().enumerate().take(last + 1) {
+            let padded = format!("{cell:0$}", if column == last { 0 } else { widths[column] });
+            let style = line.checked_sub(1).map_or(Some(Style::Heading), |row| style(row, column));
+            text += &style.map_or(padded.clone(), |style| style.paint(&padded, colour));
+        }
+        text.push('\n');
     }
-    text + &more(hidden)
+    text
 }
 
 fn reasons(summary: &Summary, colour: bool) -> String {

@@ -10,13 +10,14 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ObjectMeta;
 
-/// Where what is synced into the cluster is recorded.
-pub const GITOPS_NAMESPACE: &str = "openshift-gitops";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subsystem {
     Nodes,
     Machines,
+    Gitops,
+    /// This and the next have kinds, and no controllers.
+    Sites,
+    Policies,
 }
 
 /// A subsystem's controllers, or one of them.
@@ -31,15 +32,20 @@ pub enum Part {
     Machinesets,
     /// Each Machine's instance and node
     MachineLifecycle,
+    /// Syncing Applications
+    Gitops,
 }
 
 impl Subsystem {
-    pub const ALL: [Self; 2] = [Self::Nodes, Self::Machines];
+    pub const ALL: [Self; 5] = [Self::Nodes, Self::Machines, Self::Gitops, Self::Sites, Self::Policies];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Nodes => "nodes",
             Self::Machines => "machines",
+            Self::Gitops => "gitops",
+            Self::Sites => "sites",
+            Self::Policies => "policies",
         }
     }
 
@@ -47,11 +53,14 @@ impl Subsystem {
         match self {
             Self::Nodes => drover_api::node_crds(),
             Self::Machines => drover_api::machine_crds(),
+            Self::Gitops => drover_api::gitops_crds(),
+            Self::Sites => drover_api::site_crds(),
+            Self::Policies => drover_api::policy_crds(),
         }
     }
 
     /// Creates the objects that the subsystem starts with, and leaves any that exist as they are.
-    pub async fn create_built_ins(self, cluster: &Cluster) -> anyhow::Result<()> {
+    pub async fn create_built_ins(self, cluster: &Cluster, gitops_namespace: &str) -> anyhow::Result<()> {
         match self {
             Self::Nodes => {
                 for pool in drover_nodes::pools::built_in() {
@@ -60,15 +69,25 @@ impl Subsystem {
                 Ok(())
             }
             Self::Machines => create_namespace(cluster, machine::NAMESPACE).await,
+            Self::Gitops => {
+                create_namespace(cluster, gitops_namespace).await?;
+                cluster.create(&drover_gitops::default_project(gitops_namespace)).await?;
+                Ok(())
+            }
+            Self::Sites | Self::Policies => Ok(()),
         }
     }
 }
 
 impl Part {
-    pub const ALL: [Self; 2] = [Self::Nodes, Self::Machines];
+    pub const ALL: [Self; 3] = [Self::Nodes, Self::Machines, Self::Gitops];
 
     pub fn subsystem(self) -> Subsystem {
-        if self == Self::Nodes { Subsystem::Nodes } else { Subsystem::Machines }
+        match self {
+            Self::Nodes => Subsystem::Nodes,
+            Self::Machines | Self::Machinesets | Self::MachineLifecycle => Subsystem::Machines,
+            Self::Gitops => Subsystem::Gitops,
+        }
     }
 }
 
@@ -92,14 +111,19 @@ pub async fn unclaimed(cluster: &Cluster, wanted: &[Subsystem]) -> anyhow::Resul
     Ok(found)
 }
 
-pub async fn create_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<()> {
+async fn create_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<()> {
     let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
     cluster.create(&Namespace { metadata, ..Namespace::default() }).await?;
     Ok(())
 }
 
 /// Runs these controllers. It returns only if one has crashed, since the rest must not go on without it.
-pub async fn run(cluster: &Cluster, parts: &[Part], providers: Providers) -> anyhow::Error {
+pub async fn run(
+    cluster: &Cluster,
+    parts: &[Part],
+    providers: Providers,
+    gitops: Option<drover_gitops::Settings>,
+) -> anyhow::Error {
     let mut controllers = tokio::task::JoinSet::new();
     let has = |part| parts.contains(&part);
     if has(Part::Nodes) {
@@ -110,6 +134,9 @@ pub async fn run(cluster: &Cluster, parts: &[Part], providers: Providers) -> any
     }
     if has(Part::Machines) || has(Part::MachineLifecycle) {
         controllers.spawn(drover_machines::machine::run(cluster.clone(), providers));
+    }
+    if let Some(settings) = gitops.filter(|_| has(Part::Gitops)) {
+        controllers.spawn(drover_gitops::run(cluster.clone(), settings));
     }
     match controllers.join_next().await {
         Some(Err(crash)) => anyhow::Error::new(crash).context("a controller has crashed"),

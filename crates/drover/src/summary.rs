@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use drover_api::application::{Application, HealthCode, SyncCode};
 use drover_api::machine::{Machine, MachineSet, Phase};
 use drover_api::machine_config::MachineConfigPool;
 use drover_kubernetes::{Cluster, Error, Health, Kind, Step};
@@ -11,7 +12,9 @@ use drover_nodes::{pool_status, rollout};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+
+use crate::source;
 
 /// The objects that a summary is made from.
 pub struct Objects {
@@ -19,6 +22,7 @@ pub struct Objects {
     pub sets: Vec<Arc<MachineSet>>,
     pub machines: Vec<Arc<Machine>>,
     pub nodes: Vec<Arc<Node>>,
+    pub applications: Vec<Arc<Application>>,
 }
 
 impl Objects {
@@ -26,13 +30,19 @@ impl Objects {
     pub async fn live(cluster: &Cluster) -> Result<Self, Error> {
         let (pools, sets, machines, nodes) =
             tokio::try_join!(list(cluster), list(cluster), list(cluster), list(cluster))?;
-        Ok(Self { pools, sets, machines, nodes })
+        let applications = match list(cluster).await {
+            // On another's cluster, the user need not have this right.
+            Err(error) if error.is_refusal() => Vec::new(),
+            listed => listed?,
+        };
+        Ok(Self { pools, sets, machines, nodes, applications })
     }
 
     /// As this process last saw them.
     pub fn cached(cluster: &Cluster) -> Self {
         let (pools, sets) = (cluster.cache().list(), cluster.cache().list());
-        Self { pools, sets, machines: cluster.cache().list(), nodes: cluster.cache().list() }
+        let (machines, nodes) = (cluster.cache().list(), cluster.cache().list());
+        Self { pools, sets, machines, nodes, applications: cluster.cache().list() }
     }
 }
 
@@ -44,7 +54,7 @@ pub async fn list<K: Kind>(cluster: &Cluster) -> Result<Vec<Arc<K>>, Error> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Verdict {
     pub health: Health,
     /// Why it is not healthy, or empty.
@@ -63,16 +73,29 @@ pub struct Summary {
     /// The worst of all the rest.
     pub health: Health,
     pub source: Option<SourceRow>,
+    pub applications: Vec<ApplicationRow>,
     pub pools: Vec<PoolRow>,
     pub machine_sets: Vec<SetRow>,
     pub machines: Vec<MachineRow>,
     pub nodes: Vec<NodeRow>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct SourceRow {
     pub path: String,
     pub objects: usize,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApplicationRow {
+    pub namespace: String,
+    pub name: String,
+    pub sync: SyncCode,
+    pub objects: usize,
+    pub objects_health: HealthCode,
     #[serde(flatten)]
     pub verdict: Verdict,
 }
@@ -122,11 +145,17 @@ pub struct NodeRow {
 }
 
 impl Summary {
-    pub fn of(objects: &Objects, source: Option<SourceRow>) -> Self {
+    pub fn of(objects: &Objects) -> Self {
         let memberships = Memberships::new(objects.pools.iter().map(Arc::as_ref));
         let mut summary = Self {
             health: Health::Healthy,
-            source,
+            source: objects.applications.iter().find_map(|application| source::row(application)),
+            applications: objects
+                .applications
+                .iter()
+                .filter(|each| !source::is_ups(each))
+                .map(|each| application_row(each))
+                .collect(),
             pools: objects.pools.iter().map(|pool| pool_row(pool)).collect(),
             machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
@@ -140,6 +169,7 @@ impl Summary {
     /// Each verdict, with the name of what it is about.
     pub fn verdicts(&self) -> impl Iterator<Item = (String, &Verdict)> {
         (self.source.iter().map(|row| (format!("source {}", row.path), &row.verdict)))
+            .chain(self.applications.iter().map(|row| (format!("application/{}", row.name), &row.verdict)))
             .chain(self.nodes.iter().map(|row| (format!("node/{}", row.name), &row.verdict)))
             .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))
@@ -149,6 +179,28 @@ impl Summary {
     /// Whether nothing is left to do. A paused pool is as its owner wants it.
     pub fn is_converged(&self) -> bool {
         self.health <= Health::Paused
+    }
+}
+
+/// Objects that are only on their way are not waited for, since a site may take an hour.
+fn application_row(application: &Application) -> ApplicationRow {
+    let status = &application.status;
+    let objects_health = status.health.as_ref().map(|health| health.status).unwrap_or_default();
+    let assess = if objects_health == HealthCode::Degraded {
+        drover_gitops::summary::assess
+    } else {
+        drover_gitops::summary::progress
+    };
+    ApplicationRow {
+        namespace: application.namespace().unwrap_or_default(),
+        name: application.name_any(),
+        sync: status.sync.as_ref().map(|sync| sync.status).unwrap_or_default(),
+        objects: status
+            .inventory
+            .as_ref()
+            .map_or(status.resources.len(), |inventory| inventory.total as usize),
+        objects_health,
+        verdict: assess(application).into(),
     }
 }
 

@@ -74,6 +74,35 @@ impl Applier {
         })
     }
 
+    /// Gives the fields that this manager has of that very object to another, and adds annotations.
+    pub async fn hand_over(&mut self, object: &Applied, to: &str, annotations: Value) -> Result<(), Error> {
+        let from = self.manager;
+        let handed = async {
+            let api = self.api_of(object).await?;
+            let found = api.get(&object.name).await?.metadata;
+            if found.uid.as_ref() != Some(&object.uid) {
+                return Ok(());
+            }
+            let mut managers = found.managed_fields.unwrap_or_default();
+            managers
+                .iter_mut()
+                .filter(|entry| entry.manager.as_deref() == Some(from))
+                .for_each(|entry| entry.manager = Some(to.to_owned()));
+            let metadata = serde_json::json!({"resourceVersion": found.resource_version, "annotations": annotations, "managedFields": managers});
+            api.patch(
+                &object.name,
+                &PatchParams::default(),
+                &Patch::Merge(serde_json::json!({"metadata": metadata})),
+            )
+            .await
+            .map(drop)
+        };
+        match handed.await.step(|| format!("hand over {object}")) {
+            Err(error) if error.status().is_some_and(|status| status.is_not_found()) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     /// Whether that very object is still there, and not being deleted.
     pub async fn exists(&mut self, object: &Applied) -> Result<bool, Error> {
         let found = async { self.api_of(object).await?.get(&object.name).await }.await;

@@ -63,7 +63,7 @@ struct Entry<K> {
 }
 
 /// `None` for what trying again settles: a watch that fell behind, or a server whose own cache is starting.
-fn complaint(error: &watcher::Error) -> Option<String> {
+pub fn watch_complaint(error: &watcher::Error) -> Option<String> {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
         WatchError(status)
@@ -86,17 +86,22 @@ impl<K: Kind> Cache<K> {
         }
     }
 
-    pub(crate) fn start(api: Api<K>) -> Arc<Self> {
+    /// A cache of the caller's own, of the objects that a label selector picks. An empty one picks all.
+    pub fn watching(api: Api<K>, labels: &str) -> Arc<Self> {
+        let config = watcher::Config {
+            label_selector: (!labels.is_empty()).then(|| labels.to_owned()),
+            ..watcher::Config::default()
+        };
         let cache = Arc::new(Self::new());
         let weak = Arc::downgrade(&cache);
         tokio::spawn(async move {
-            let mut events = watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
+            let mut events = watcher::watcher(api, config).default_backoff().boxed();
             let mut listing = BTreeMap::new();
             while let Some((event, cache)) = events.next().await.zip(weak.upgrade()) {
                 match event {
                     Ok(event) => cache.take(event, &mut listing),
                     Err(error) => {
-                        complaint(&error)
+                        watch_complaint(&error)
                             .inspect(|cause| tracing::warn!("cannot watch {}: {cause}", K::plural(&())));
                     }
                 }

@@ -39,6 +39,7 @@ impl<K> Kind for K where
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
+    is_on_loopback: bool,
     caches: Arc<Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>>,
 }
 
@@ -48,8 +49,14 @@ impl Cluster {
         // The client's own retries would hide a disruption budget's refusal, which is a 429, for minutes.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let is_on_loopback = is_loopback(&config.cluster_url);
         let client = Client::try_from(config).step(|| "set up a client".into())?;
-        Ok(Self { client, caches: Arc::default() })
+        Ok(Self { client, is_on_loopback, caches: Arc::default() })
+    }
+
+    /// Whether its API server is on this machine.
+    pub fn is_on_loopback(&self) -> bool {
+        self.is_on_loopback
     }
 
     /// The underlying client.
@@ -66,8 +73,9 @@ impl Cluster {
     pub fn cache<K: Kind>(&self) -> Arc<Cache<K>> {
         self.started().unwrap_or_else(|| {
             let mut caches = self.caches.lock();
-            let cache = caches.entry(TypeId::of::<K>()).or_insert_with(|| Cache::<K>::start(self.all()));
-            cache.clone().downcast().unwrap_or_else(|_| Cache::start(self.all()))
+            let cache =
+                caches.entry(TypeId::of::<K>()).or_insert_with(|| Cache::<K>::watching(self.all(), ""));
+            cache.clone().downcast().unwrap_or_else(|_| Cache::watching(self.all(), ""))
         })
     }
 
@@ -163,6 +171,12 @@ impl Cluster {
             async move { cluster.create(&event).await.inspect_err(|error| tracing::debug!("{error}")) },
         );
     }
+}
+
+/// Whether an address is this machine's, as far as its text shows.
+pub fn is_loopback(url: &http::Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 fn route<K: Kind>(object: &K) -> Request {

@@ -51,10 +51,10 @@ pub async fn install(cluster: &Cluster, crds: &[Crd]) -> Result<(), Error> {
         }
         Ok(())
     };
-    for crd in crds {
-        install_one(crd.clone()).await.step(|| format!("install the CRD {}", crd.name_any()))?;
-    }
-    Ok(())
+    let installs = crds.iter().map(async |crd| {
+        install_one(crd.clone()).await.step(|| format!("install the CRD {}", crd.name_any()))
+    });
+    futures::future::try_join_all(installs).await.map(drop)
 }
 
 fn is_established(crd: &Crd) -> bool {

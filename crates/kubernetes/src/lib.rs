@@ -12,11 +12,12 @@ pub mod holds;
 mod id;
 pub mod node;
 mod queue;
+pub mod rollout_lease;
 pub mod selector;
 pub mod tracking;
 
-pub use cache::{Cache, Key};
-pub use cluster::{Cluster, Kind};
+pub use cache::{Cache, Key, watch_complaint};
+pub use cluster::{Cluster, Kind, is_loopback};
 pub use error::{Error, Step, chain};
 pub use health::Health;
 pub use id::Id;

@@ -82,6 +82,11 @@ impl Renderer {
         Rendered { objects: objects.into_iter().map(|object| object.kept).collect(), diagnostics }
     }
 
+    /// The files that it has read so far, with links resolved. kustomize may have read others.
+    pub fn files_read(&self) -> Vec<PathBuf> {
+        self.files.read_so_far().into_keys().collect()
+    }
+
     /// Like [`Renderer::render`], for a sync, which goes on without a broken site.
     pub fn render_partly<C: Consumer>(&self, path: &Path, consumer: &C) -> Partial<C::Kept> {
         let walk = Walk::new(self, consumer);

@@ -78,7 +78,7 @@ fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<MachineConf
     if let Some(name) = pool.filter(|name| !is_subdomain(name)) {
         bail!("`{}` cannot be a pool's name", printable(name));
     }
-    let mut input = Input::read(paths, Scope::NodeConfiguration);
+    let mut input = Input::read(paths);
     let roles: BTreeSet<_> =
         input.configs.iter().filter_map(|config| config.labels().get(ROLE_LABEL).cloned()).collect();
     let known = printable(&roles.iter().cloned().collect::<Vec<_>>().join(", "));

@@ -1,17 +1,33 @@
 //! `drover controller`: the controllers, against an existing cluster.
 
-use anyhow::bail;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use drover_api::application::NAMESPACE;
+use drover_gitops::Settings;
 use drover_machines::Providers;
 
 use super::{Outcome, stop_request};
 use crate::connection::Connection;
+use crate::gitops::Rendering;
 use crate::subsystems::{self, Part};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Run only these, separated by commas
-    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, default_values = ["nodes", "machines"])]
+    /// Run only these, separated by commas [default: every subsystem whose CRDs are installed]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
     only: Vec<Part>,
+    /// Where projects, and the Secrets of repositories and clusters, are
+    #[arg(long, value_name = "NAME", default_value = NAMESPACE)]
+    gitops_namespace: String,
+    /// How often each repository is asked for its latest revision
+    #[arg(long, value_name = "SECONDS", default_value_t = 180, value_parser = clap::value_parser!(u32).range(1..))]
+    poll: u32,
+    /// Where clones are kept between runs; no other controller may share it [default: a temporary directory]
+    #[arg(long, value_name = "DIR")]
+    work_dir: Option<PathBuf>,
+    #[command(flatten)]
+    rendering: Rendering,
     #[command(flatten)]
     connection: Connection,
 }
@@ -23,17 +39,33 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
 }
 
-async fn serve(Arguments { only, connection }: Arguments) -> anyhow::Result<Outcome> {
+async fn serve(
+    Arguments { only, gitops_namespace, poll, work_dir, rendering, connection }: Arguments,
+) -> anyhow::Result<Outcome> {
     let cluster = connection.open().await?;
-    let wanted: Vec<_> = only.iter().map(|part| part.subsystem()).collect();
+    let chosen = if only.is_empty() { &Part::ALL[..] } else { &only };
+    let wanted: Vec<_> = chosen.iter().map(|part| part.subsystem()).collect();
+    let found = subsystems::unclaimed(&cluster, &wanted).await?;
+    let may_go_without = only.is_empty() && found.iter().any(|(_, is_installed)| *is_installed);
     let mut parts = Vec::new();
-    for (subsystem, is_installed) in subsystems::unclaimed(&cluster, &wanted).await? {
-        if !is_installed {
-            bail!("the CRDs of {} are missing; run `drover install --crds-only`", subsystem.name());
+    for (subsystem, is_installed) in found {
+        let complaint =
+            || format!("the CRDs of {} are missing; run `drover install --crds-only`", subsystem.name());
+        match is_installed {
+            true => {
+                subsystem.create_built_ins(&cluster, &gitops_namespace).await?;
+                parts.extend(chosen.iter().filter(|part| part.subsystem() == subsystem));
+            }
+            false if may_go_without => tracing::warn!("{}", complaint()),
+            false => bail!(complaint()),
         }
-        subsystem.create_built_ins(&cluster).await?;
-        parts.extend(only.iter().filter(|part| part.subsystem() == subsystem));
     }
+    let is_temporary = work_dir.is_none() && parts.contains(&Part::Gitops);
+    let temporary = is_temporary.then(|| tempfile::TempDir::with_prefix("drover-")).transpose();
+    let temporary = temporary.context("cannot make a temporary directory; name one with --work-dir")?;
+    let cache = work_dir.or(temporary.as_ref().map(|directory| directory.path().to_owned()));
+    let gitops =
+        cache.map(|cache| Settings { namespace: gitops_namespace, ..rendering.settings(cache, poll) });
     let names: Vec<_> = parts
         .iter()
         .filter_map(clap::ValueEnum::to_possible_value)
@@ -41,5 +73,5 @@ async fn serve(Arguments { only, connection }: Arguments) -> anyhow::Result<Outc
         .collect();
     tracing::info!("running {}", names.join(", "));
     // Hollow hosts live in the state directory of `up`, so there is no provider here.
-    Err(subsystems::run(&cluster, &parts, Providers::default()).await)
+    Err(subsystems::run(&cluster, &parts, Providers::default(), gitops).await)
 }

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use super::{Format, Outcome};
 use crate::connection::Target;
 use crate::summary::{Objects, Summary};
-use crate::{screen, source, terminal};
+use crate::{screen, terminal};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -30,11 +30,12 @@ pub struct Arguments {
 
 pub async fn run(Arguments { target, namespace, output }: Arguments) -> anyhow::Result<Outcome> {
     let cluster = target.open().await?;
-    let read = async { anyhow::Ok((Objects::live(&cluster).await?, source::read_report(&cluster).await?)) };
-    let (mut objects, source) =
-        tokio::time::timeout(TIMEOUT, read).await.context("the API server did not answer")??;
+    let mut objects = tokio::time::timeout(TIMEOUT, Objects::live(&cluster))
+        .await
+        .context("the API server did not answer")??;
     if objects.pools.is_empty()
         && objects.sets.is_empty()
+        && objects.applications.is_empty()
         && !is_served::<MachineConfigPool>(&cluster).await
         && !is_served::<MachineSet>(&cluster).await
     {
@@ -46,7 +47,7 @@ pub async fn run(Arguments { target, namespace, output }: Arguments) -> anyhow::
         objects.sets.retain(|set| set.namespace() == namespace);
         objects.machines.retain(|machine| machine.namespace() == namespace);
     }
-    let summary = Summary::of(&objects, source);
+    let summary = Summary::of(&objects);
     print(&summary, output)?;
     Ok(Outcome::finding_if(summary.health == Health::Degraded))
 }

@@ -7,23 +7,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use drover_kubernetes::crds;
+use drover_api::application::NAMESPACE;
+use drover_gitops::Settings;
+use drover_kubernetes::{Cluster, crds};
 use drover_local::control_plane::{ControlPlane, Launcher, Programs};
 use drover_local::hollow::Fleet;
 use drover_local::state::StateDir;
 use drover_machines::Providers;
+use drover_render::{Options, plugin};
 use drover_toolchain::Toolchain;
 
 use self::progress::Progress;
 use super::{Format, Outcome, stop_request};
 use crate::connection::{Connection, DEFAULT_STATE};
+use crate::gitops::Rendering;
 use crate::hollow::{HollowProvider, NodeAgent};
-use crate::source::{Source, Sync};
-use crate::subsystems::{self, GITOPS_NAMESPACE, Part, Subsystem};
+use crate::source::{self, GitPlace, Source};
+use crate::subsystems::{self, Part, Subsystem};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A directory or file of manifests
+    /// A directory, a file or a git URL
     source: Option<PathBuf>,
     /// Where the cluster, its kubeconfig and its nodes' files are kept
     #[arg(long, value_name = "DIR", env = "DROVER_STATE", default_value = DEFAULT_STATE)]
@@ -34,6 +38,19 @@ pub struct Arguments {
     /// With --once, give up after this long without progress
     #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "once")]
     timeout: u32,
+    /// Let Applications write to clusters beyond this machine
+    #[arg(long)]
+    live: bool,
+    #[command(flatten)]
+    place: GitPlace,
+    /// How often each git repository is asked for its latest revision
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    poll: u32,
+    /// With a directory: read nothing outside this one [default: the git checkout]
+    #[arg(long, value_name = "DIR", env = plugin::REPO_ROOT)]
+    repo_root: Option<PathBuf>,
+    #[command(flatten)]
+    rendering: Rendering,
     /// How the status is printed
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -41,9 +58,11 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut stop = std::pin::pin!(stop_request()?);
-    let source = arguments.source.as_deref().map(Source::open).transpose()?;
-    if let Some(source) = &arguments.source {
-        refuse_state_in_source(source, &arguments.state)?;
+    let options = Options { repo_root: arguments.repo_root.clone(), ..arguments.rendering.options() };
+    let source =
+        arguments.source.as_deref().map(|path| Source::open(path, &arguments.place, &options)).transpose()?;
+    if let Some(tree) = source.as_ref().and_then(|source| source.tree.as_ref()) {
+        refuse_state_in_source(&tree.real, &arguments.state)?;
     }
     let state = StateDir::open(&arguments.state)?;
     let start = async {
@@ -79,7 +98,7 @@ fn interrupted(arguments: &Arguments) -> anyhow::Result<Outcome> {
 /// The state's own JSON files would be read as manifests.
 fn refuse_state_in_source(source: &std::path::Path, state: &std::path::Path) -> anyhow::Result<()> {
     let state = state.canonicalize().or_else(|_| std::path::absolute(state))?;
-    let Ok(inside) = state.strip_prefix(source.canonicalize()?) else { return Ok(()) };
+    let Ok(inside) = state.strip_prefix(source) else { return Ok(()) };
     if !inside.iter().any(|part| part.as_encoded_bytes().starts_with(b".")) {
         bail!("the state directory is inside the source; put it elsewhere, or start its name with a dot");
     }
@@ -94,19 +113,58 @@ async fn serve(
 ) -> anyhow::Result<Outcome> {
     let cluster = Connection::through(&state.kubeconfig()).open().await?;
     let prepare = async |subsystem: Subsystem| {
-        crds::install(&cluster, &subsystem.crds()).await?;
-        subsystem.create_built_ins(&cluster).await
+        match crds::ownership(&cluster, &subsystem.crds()).await? {
+            // A source may have brought its own.
+            crds::Ownership::Foreign(crd)
+                if ![Subsystem::Nodes, Subsystem::Machines].contains(&subsystem) =>
+            {
+                tracing::debug!(
+                    "the CRDs of {} are left alone, because something else installed {crd}",
+                    subsystem.name()
+                );
+            }
+            _ => crds::install(&cluster, &subsystem.crds()).await?,
+        }
+        subsystem.create_built_ins(&cluster, NAMESPACE).await
     };
     futures::future::try_join_all(Subsystem::ALL.map(prepare)).await?;
-    subsystems::create_namespace(&cluster, GITOPS_NAMESPACE).await?;
-    // Before any controller runs, so that each sees the whole source at once.
-    let sync = Sync::start(cluster.clone(), state.path(), source).await?;
-    plane.start_controllers().await?;
+    let application = source::install(&cluster, state.path(), source.as_ref()).await?;
+    let tree = source.and_then(|source| source.tree);
+    let settings = Settings {
+        is_confined: !arguments.live,
+        working_tree: tree.clone().map(|tree| tree as _),
+        ..arguments.rendering.settings(state.path().join("sources"), arguments.poll)
+    };
+    let follow = async {
+        match &tree {
+            Some(tree) => tree.follow().await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        outcome = run_fleet(arguments, state, plane, &cluster, application) => outcome,
+        () = state.deleted() => bail!("the state directory has been deleted, so the fleet is gone"),
+        failure = subsystems::run(&cluster, &[Part::Gitops], Providers::default(), Some(settings)) => Err(failure),
+        () = follow => bail!("the source is no longer followed"),
+    }
+}
 
+async fn run_fleet(
+    arguments: &Arguments,
+    state: &StateDir,
+    plane: &mut ControlPlane,
+    cluster: &Cluster,
+    application: Option<String>,
+) -> anyhow::Result<Outcome> {
+    // Before any other controller runs, so that each sees the whole source at once.
+    if let Some(name) = application {
+        source::until_applied(cluster, &name).await?;
+    }
+    plane.start_controllers().await?;
     let fleet =
         Arc::new(Fleet::open(cluster.clone(), state.path(), Arc::new(NodeAgent::new(cluster.clone())))?);
     let providers = Providers(vec![Arc::new(HollowProvider(fleet.clone()))]);
-    let progress = Progress { cluster: &cluster, fleet: &fleet, source: sync.reports(), arguments };
+    let progress = Progress { cluster, fleet: &fleet, arguments };
     let follow = async {
         if arguments.once {
             progress.until_converged(Duration::from_secs(arguments.timeout.into())).await
@@ -116,9 +174,8 @@ async fn serve(
     };
     tokio::select! {
         outcome = follow => outcome,
-        () = state.deleted() => bail!("the state directory has been deleted, so the fleet is gone"),
         failure = plane.exited() => Err(failure.into()),
-        failure = subsystems::run(&cluster, &Part::ALL, providers) => Err(failure),
-        _ = async { tokio::join!(sync.run(), fleet.run_pods()) } => bail!("the source is no longer followed"),
+        failure = subsystems::run(cluster, &[Part::Nodes, Part::Machines], providers, None) => Err(failure),
+        _ = fleet.run_pods() => bail!("pods are no longer simulated"),
     }
 }

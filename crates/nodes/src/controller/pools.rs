@@ -1,9 +1,10 @@
 //! One pass over a pool: publish its config, start its next nodes, and write its status.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_api::machine_config::{MachineConfig, MachineConfigPool};
-use drover_kubernetes::{Cluster, Error, Key, Next, Queue};
+use drover_kubernetes::{Cluster, Error, Key, Next, Queue, rollout_lease};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -31,7 +32,10 @@ pub(super) async fn run(cluster: &Cluster) {
             pools.upgrade().iter().flat_map(|pools| pools.list()).for_each(|pool| queue.add(Key::of(&*pool)))
         }
     };
-    let (on_config, on_node, own) = (wake_all.clone(), wake_all.clone(), queue.clone());
+    let (on_config, on_node, on_lease, own) =
+        (wake_all.clone(), wake_all.clone(), wake_all.clone(), queue.clone());
+    let leases = rollout_lease::watch(cluster);
+    leases.on_change(move |_| on_lease());
     configs.on_change(move |_| on_config());
     nodes.on_change(move |_| on_node());
     pools.on_change(move |pool| {
@@ -39,10 +43,17 @@ pub(super) async fn run(cluster: &Cluster) {
         wake_all();
     });
     let publisher = Publisher::default();
-    queue.run(POOLS_AT_ONCE, |key| pass(cluster, &publisher, key)).await;
+    let syncing = || rollout_lease::remaining(&leases.list(), Timestamp::now());
+    queue.run(POOLS_AT_ONCE, |key| pass(cluster, &publisher, key, syncing())).await;
 }
 
-async fn pass(cluster: &Cluster, publisher: &Publisher, key: Key) -> Result<Next, Error> {
+/// `syncing` is how much longer a sync that is applying node configuration may take.
+async fn pass(
+    cluster: &Cluster,
+    publisher: &Publisher,
+    key: Key,
+    syncing: Option<Duration>,
+) -> Result<Next, Error> {
     let pools = cluster.cache::<MachineConfigPool>();
     let Some(pool) = pools.get(&key).filter(|pool| pool.metadata.deletion_timestamp.is_none()) else {
         publisher.forget(&key.name);
@@ -58,7 +69,7 @@ async fn pass(cluster: &Cluster, publisher: &Publisher, key: Key) -> Result<Next
         }
         return Ok(Next::OnChange);
     };
-    let Published { mut pool, report, settles_in } = publisher.publish(cluster, &pool).await?;
+    let Published { mut pool, report, settles_in } = publisher.publish(cluster, &pool, syncing).await?;
 
     let memberships = Memberships::new(pools.list().iter().map(Arc::as_ref));
     let (mut members, mut contested) = (Vec::new(), Vec::new());
@@ -77,7 +88,7 @@ async fn pass(cluster: &Cluster, publisher: &Publisher, key: Key) -> Result<Next
         (pools::target(&pool), pools::max_unavailable(&pool, nodes.len()))
     {
         // A node that started on the old target now would have to reboot again.
-        let paused = pool.spec.paused == Some(true) || report.is_settling;
+        let paused = pool.spec.paused == Some(true) || report.is_settling || syncing.is_some();
         decision = rollout::decide(Goal { config, max_unavailable, paused }, &nodes);
         for chosen in &decision.start {
             let Some(node) = members.iter().find(|node| node.name_any() == chosen.name) else { continue };
@@ -103,7 +114,7 @@ async fn pass(cluster: &Cluster, publisher: &Publisher, key: Key) -> Result<Next
             cluster.announce(&pool, "Updated", &format!("every node runs {config}"));
         }
     }
-    Ok(settles_in.map_or(Next::OnChange, Next::After))
+    Ok(settles_in.or(syncing).map_or(Next::OnChange, Next::After))
 }
 
 /// Whether a pool's target and status reflect these configs, which its status alone cannot show.

@@ -45,7 +45,12 @@ impl Publisher {
     }
 
     /// The rendered config is stored before the pool names it, so no node is ever sent to a missing one.
-    pub async fn publish(&self, cluster: &Cluster, pool: &MachineConfigPool) -> Result<Published, Error> {
+    pub async fn publish(
+        &self,
+        cluster: &Cluster,
+        pool: &MachineConfigPool,
+        syncing: Option<Duration>,
+    ) -> Result<Published, Error> {
         let merge = self.merge(pool, &cluster.cache::<MachineConfig>().list());
         let mut published =
             Published { pool: pool.clone(), report: report(pool, &merge.rendering), settles_in: None };
@@ -55,7 +60,7 @@ impl Publisher {
         };
         let name = rendered.name_any();
         let is_new = pools::target(pool) != Some(&name);
-        published.settles_in = QUIET.checked_sub(merge.at.elapsed()).filter(|_| is_new);
+        published.settles_in = QUIET.checked_sub(merge.at.elapsed()).max(syncing).filter(|_| is_new);
         published.report.is_settling = published.settles_in.is_some();
         if published.report.is_settling {
             return Ok(published);

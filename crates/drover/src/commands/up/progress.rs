@@ -8,14 +8,13 @@ use std::time::Duration;
 use drover_api::machine_config::MachineConfig;
 use drover_kubernetes::{Cluster, Health};
 use drover_local::hollow::Fleet;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::Arguments;
 use crate::commands::{Format, Outcome, status};
 use crate::connection::DEFAULT_STATE;
 use crate::screen;
-use crate::summary::{self, Objects, SourceRow, Summary};
+use crate::summary::{self, Objects, Summary};
 use crate::terminal::{self, quoted};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -26,7 +25,6 @@ const STUCK: Duration = Duration::from_secs(5);
 pub(super) struct Progress<'a> {
     pub cluster: &'a Cluster,
     pub fleet: &'a Fleet,
-    pub source: watch::Receiver<Option<SourceRow>>,
     pub arguments: &'a Arguments,
 }
 
@@ -54,7 +52,7 @@ impl Progress<'_> {
         let (mut last, mut since, mut has_changed) = (None, Instant::now(), false);
         loop {
             sleep(POLL).await;
-            let summary = Summary::of(&Objects::cached(self.cluster), self.source.borrow().clone());
+            let summary = Summary::of(&Objects::cached(self.cluster));
             has_changed |= shown != Some(&summary);
             if last.as_ref() != Some(&summary) {
                 (last, since) = (Some(summary.clone()), Instant::now());
@@ -79,7 +77,7 @@ impl Progress<'_> {
         let objects = Objects::live(self.cluster).await?;
         let is_caught_up =
             |pool| drover_nodes::controller::is_caught_up(pool, configs.iter().map(Arc::as_ref));
-        let summary = Summary::of(&objects, self.source.borrow().clone());
+        let summary = Summary::of(&objects);
         Ok((summary.is_converged() && objects.pools.iter().map(Arc::as_ref).all(is_caught_up))
             .then_some(summary))
     }
@@ -104,7 +102,14 @@ impl Progress<'_> {
         };
         let mut lines = Vec::new();
         if *once {
-            let source = source.as_deref().map(|source| format!(" {}", quoted(source))).unwrap_or_default();
+            let named = |source: &Path| {
+                format!(
+                    " {}{}",
+                    quoted(drover_gitops::shown_url(&source.to_string_lossy()).as_ref()),
+                    self.arguments.place.flags()
+                )
+            };
+            let source = source.as_deref().map(named).unwrap_or_default();
             lines
                 .push(("Resume this fleet, and keep it running", format!("{drover} up{source}{state_flag}")));
         }
@@ -132,6 +137,9 @@ impl Progress<'_> {
         };
         let running = match (once, source) {
             (true, _) => "",
+            (false, Some(source)) if !source.exists() => {
+                "\nNew commits are applied as they are pushed. Ctrl-C stops the fleet.\n\n"
+            }
             (false, Some(_)) => {
                 "\nEdits to the source are applied as you save them. Ctrl-C stops the fleet.\n\n"
             }
