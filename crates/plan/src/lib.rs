@@ -1,1 +1,3 @@
 //! What a change will do.
+
+pub mod diff;
