@@ -1,6 +1,6 @@
 //! Reads a repository without leaving it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
@@ -15,9 +15,11 @@ pub struct Files {
     /// `None` if there is no fence.
     root: Option<PathBuf>,
     /// Directories outside the root that the user has named.
-    allowed: RwLock<Vec<PathBuf>>,
-    parsed: RwLock<HashMap<(PathBuf, Dialect), Arc<Parsed>>>,
-    read: RwLock<BTreeMap<PathBuf, PathBuf>>,
+    allowed: Arc<RwLock<Vec<PathBuf>>>,
+    parsed: Arc<RwLock<HashMap<(PathBuf, Dialect), Arc<Parsed>>>>,
+    read: Arc<RwLock<BTreeMap<PathBuf, PathBuf>>>,
+    /// See [`Files::watched`].
+    asked: Option<RwLock<HashSet<PathBuf>>>,
 }
 
 /// One file's documents, and what was wrong with its text.
@@ -39,7 +41,7 @@ pub enum FileKind {
 }
 
 /// Something in a directory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// Its name.
     pub name: String,
@@ -96,6 +98,24 @@ impl Files {
         Ok(Self { root: Some(root.canonicalize().map_err(failed(root))?), ..Self::default() })
     }
 
+    /// The same files, through a view that notes every path that it is asked about.
+    #[must_use]
+    pub fn watched(&self) -> Self {
+        let (allowed, parsed, read) = (self.allowed.clone(), self.parsed.clone(), self.read.clone());
+        Self { root: self.root.clone(), allowed, parsed, read, asked: Some(RwLock::default()) }
+    }
+
+    /// The paths that a watched view has been asked about, as they were given, whether or not anything is there.
+    pub fn asked_so_far(&self) -> Vec<PathBuf> {
+        self.asked.iter().flat_map(|asked| asked.read().clone()).collect()
+    }
+
+    fn note(&self, path: &Path) {
+        if let Some(asked) = self.asked.as_ref().filter(|asked| !asked.read().contains(path)) {
+            asked.write().insert(path.to_owned());
+        }
+    }
+
     /// The fence, if there is one.
     pub fn root(&self) -> Option<&Path> {
         self.root.as_deref()
@@ -109,6 +129,7 @@ impl Files {
 
     /// The absolute path with every link resolved, if that exists and is inside the fence.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf, ReadError> {
+        self.note(path);
         let real = if path.as_os_str().is_empty() { Path::new(".") } else { path };
         let real = real.canonicalize().map_err(failed(path))?;
         match &self.root {
@@ -176,6 +197,7 @@ impl Files {
 
     /// A file's documents, kept for the whole render. For files that many generators share.
     pub fn parse_shared(&self, path: &Path, dialect: Dialect) -> Result<Arc<Parsed>, ReadError> {
+        self.note(path);
         let key = (path.to_owned(), dialect);
         if let Some(known) = self.parsed.read().get(&key) {
             return Ok(known.clone());

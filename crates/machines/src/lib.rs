@@ -1,5 +1,6 @@
 //! MachineSets, and the life cycle of the Machines that they keep in being.
 
+pub mod consequences;
 pub mod contract;
 pub mod machine;
 mod provider;

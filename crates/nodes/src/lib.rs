@@ -6,6 +6,7 @@
 //! side of this.
 
 pub mod agent;
+pub mod consequences;
 pub mod controller;
 mod digest;
 pub mod disk;

@@ -1,1 +1,3 @@
 //! Policies and their placement.
+
+pub mod consequences;

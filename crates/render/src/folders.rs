@@ -109,6 +109,13 @@ impl Folders {
         })
     }
 
+    /// The extra manifests for `directory`, if something has already needed the folder that they are in.
+    pub fn opened_extra_manifests(&self, directory: &Path, files: &Files) -> Option<PathBuf> {
+        let [source_crs, extra] = self.named(Some(directory), files).ok()?;
+        extra.or(source_crs)?.directory.get()?;
+        self.get(Folder::ExtraManifests, Some(directory), files).ok()?
+    }
+
     /// Whether extra manifests have been named for `directory` in their own right, and are not these.
     pub fn names_other_extra_manifests(&self, directory: &Path, own: &Path, files: &Files) -> bool {
         let [_, named] = self.named(Some(directory), files).unwrap_or_default();

@@ -61,7 +61,9 @@ impl Surroundings<'_> {
         manifest: &Manifest,
         diagnostics: &mut Diagnostics,
     ) -> Vec<Value> {
-        let context = Context { directory: self.directory, files: &self.renderer.files, services: self };
+        let Renderer { files, site_files, .. } = self.renderer;
+        let files = if generator == Generator::SiteConfig { site_files } else { files };
+        let context = Context { directory: self.directory, files, services: self };
         diagnostics.extend(respelt_numbers(manifest).into_iter().map(|finding| manifest.diagnose(finding)));
         match generator {
             Generator::SiteConfig => self.renderer.site_configs.generate(manifest, &context, diagnostics),

@@ -26,7 +26,7 @@ pub struct Partial<T> {
 
 #[derive(Default)]
 pub(crate) struct Isolation {
-    broken: BTreeSet<String>,
+    pub broken: BTreeSet<String>,
     /// How many errors those files account for.
     pub errors: usize,
     pub has_other_errors: bool,

@@ -13,6 +13,7 @@ mod kustomization;
 mod kustomize;
 mod loose;
 mod object;
+mod pair;
 pub mod plugin;
 mod sites;
 pub mod text;
@@ -21,6 +22,7 @@ mod walk;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+pub use drover_generator::shown;
 use drover_generator::{FileKind, Files};
 use drover_manifest::{Diagnostic, Diagnostics};
 
@@ -29,6 +31,7 @@ use crate::folders::Folders;
 pub use crate::isolation::Partial;
 use crate::kustomize::Kustomize;
 pub use crate::object::{Consumer, Identity, Origin};
+pub use crate::pair::{Earlier, Reusable};
 use crate::walk::{Built, Walk};
 
 /// What the user has chosen. Nothing in a repository can change the last three.
@@ -52,6 +55,8 @@ pub struct Options {
 pub struct Renderer {
     options: Options,
     files: Files,
+    /// The view of `files` that SiteConfigs get, which so knows all that they depend on.
+    site_files: Files,
     folders: Folders,
     site_configs: drover_site_config::Generator,
     kustomize: OnceLock<Result<Kustomize, Diagnostic>>,
@@ -71,7 +76,8 @@ impl Renderer {
         let root = options.repo_root.clone().or_else(|| checkout_of(path));
         let files = root.map_or_else(|| Ok(Files::default()), |root| Files::inside(&root)).map_err(fault)?;
         let folders = Folders::new(Some(path), &options, &files)?;
-        Ok(Self { options, files, folders, site_configs: Default::default(), kustomize: OnceLock::new() })
+        let (site_files, site_configs, kustomize) = (files.watched(), Default::default(), OnceLock::new());
+        Ok(Self { options, files, site_files, folders, site_configs, kustomize })
     }
 
     /// The objects of each path: in kustomize's order for a kustomization, and otherwise as they were found.
@@ -118,7 +124,7 @@ impl<C: Consumer> Walk<'_, C> {
 }
 
 /// The git checkout that holds `path`.
-fn checkout_of(path: &Path) -> Option<PathBuf> {
+pub fn checkout_of(path: &Path) -> Option<PathBuf> {
     // A link in a checkout is that checkout's, wherever it leads.
     let start = if path.is_dir() && !path.is_symlink() { path } else { parent(path) };
     let start = start.canonicalize().ok().filter(|_| path.exists() || path == Path::new(loose::STDIN))?;

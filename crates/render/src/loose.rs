@@ -196,8 +196,12 @@ impl<C: Consumer> Walk<'_, C> {
             let documents = read_documents(name, bytes, dialect, diagnostics);
             documents.into_iter().flat_map(|document| document.into_objects(diagnostics)).collect()
         };
+        if let Some(built) = self.memory.and_then(|memory| memory.recall(directory, bytes)) {
+            return built;
+        }
         let mut built = Built::default();
         let objects = read(Dialect::Kubectl, &mut built.diagnostics);
+        let text = self.text_of_sites(&objects);
         let has_generators = objects.iter().any(|object| Generator::of(object).is_some());
         for object in objects.into_iter().filter(|object| Generator::of(object).is_none()) {
             match Generator::near_miss(&object) {
@@ -212,6 +216,7 @@ impl<C: Consumer> Walk<'_, C> {
                 self.generate(generator, object, directory, &mut built);
             }
         }
+        self.remember(directory, text, &built);
         built
     }
 }

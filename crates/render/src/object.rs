@@ -134,6 +134,7 @@ impl fmt::Display for Identity {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Object<T> {
     pub identity: Identity,
     pub origin: Origin,

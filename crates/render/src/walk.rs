@@ -13,10 +13,11 @@ use crate::isolation::Isolation;
 use crate::kustomization::{Entry, Kustomization, Loader, Need, Target};
 use crate::kustomize::audit::{self, Plugin};
 use crate::object::{self, Object, pass_as_kustomize_would};
+use crate::pair::Memory;
 use crate::sites::{self, Claim};
 use crate::{Consumer, Identity, Origin, Renderer};
 
-pub(crate) struct Walk<'a, C> {
+pub(crate) struct Walk<'a, C: Consumer> {
     pub renderer: &'a Renderer,
     pub consumer: &'a C,
     /// The kustomizations whose generators asked for this build.
@@ -24,6 +25,8 @@ pub(crate) struct Walk<'a, C> {
     pub expands: bool,
     /// Whether objects come out in kustomize's order, and not as they were read.
     pub sorts: bool,
+    /// What another render of nearly the same repository shares with this one.
+    pub memory: Option<&'a dyn Memory<C::Kept>>,
 }
 
 /// All that has come of some part of the input.
@@ -82,13 +85,27 @@ impl<T> FromIterator<Self> for Built<T> {
 impl<'a> Walk<'a, Values> {
     /// A build whose objects are the input of another.
     pub fn inner(renderer: &'a Renderer, within: &[PathBuf]) -> Self {
-        Self { renderer, consumer: &Values, within: within.to_vec(), expands: false, sorts: false }
+        Self {
+            renderer,
+            consumer: &Values,
+            within: within.to_vec(),
+            expands: false,
+            sorts: false,
+            memory: None,
+        }
     }
 }
 
 impl<'a, C: Consumer> Walk<'a, C> {
     pub fn new(renderer: &'a Renderer, consumer: &'a C) -> Self {
-        Self { renderer, consumer, within: Vec::new(), expands: renderer.options.expand, sorts: true }
+        Self {
+            renderer,
+            consumer,
+            within: Vec::new(),
+            expands: renderer.options.expand,
+            sorts: true,
+            memory: None,
+        }
     }
 
     /// The last step of a build, which sees all of it.
@@ -142,8 +159,17 @@ impl<'a, C: Consumer> Walk<'a, C> {
             }
         });
         whole.absorb(Built::of_each(&kustomization.generators, |entry, whole| {
+            let file = if let Target::File(path) = &entry.target { Some(path) } else { None };
+            let recall = |(memory, file): (&dyn Memory<C::Kept>, &PathBuf)| {
+                memory.recall(&kustomization.directory, &self.renderer.files.read(file).ok()?)
+            };
+            if let Some(built) = self.memory.zip(file).and_then(recall) {
+                return whole.absorb(built);
+            }
             let mut built = Built::default();
-            for manifest in self.objects_in(kustomization, entry, &mut built.diagnostics) {
+            let manifests = self.objects_in(kustomization, entry, &mut built.diagnostics);
+            let text = self.text_of_sites(&manifests).filter(|_| file.is_some());
+            for manifest in manifests {
                 match audit::plugin(&manifest, true) {
                     Ok(Plugin::Ours(generator)) => {
                         self.generate(generator, manifest, &kustomization.directory, &mut built)
@@ -152,9 +178,10 @@ impl<'a, C: Consumer> Walk<'a, C> {
                     Err(finding) => built.diagnostics.push(manifest.diagnose(finding)),
                 }
             }
-            if let Target::File(path) = &entry.target {
+            if let Some(path) = file {
                 built.isolate(path);
             }
+            self.remember(&kustomization.directory, text, &built);
             whole.absorb(built);
         }));
         whole

@@ -1,1 +1,3 @@
 //! Bare-metal hosts and the clusters on them.
+
+pub mod consequences;

@@ -26,7 +26,8 @@ pub(super) struct Layout {
 }
 
 pub(super) struct Builder<'a> {
-    pub disk: &'a Disk,
+    /// `None` for a host with nothing on it.
+    disk: Option<&'a Disk>,
     state: &'a State,
     pub accounts: Accounts,
     pub layout: Layout,
@@ -36,26 +37,32 @@ pub(super) struct Builder<'a> {
 impl Layout {
     /// The same whichever config is on the root now, because the root is read as it was before any.
     pub fn of(disk: &Disk, state: &State, spec: &MachineConfigSpec) -> Result<Self, Error> {
-        let mut findings = Vec::new();
-        let Some(config) = validate::parse(spec, &mut findings) else {
-            let errors = findings.iter().filter(|finding| finding.is_error());
-            return Err(Error::Refused(errors.map(ToString::to_string).collect()));
-        };
-        let model = config
-            .model()
-            .map_err(|_| Error::Refused(vec!["a number in the config is out of range".into()]))?;
+        let model = model(spec)?;
         let text = |files: [&str; 2]| -> Result<String, Error> {
             let read = |path| Ok(disk.root.read(path).map_err(failed("read", path))?.unwrap_or_default());
             let parts: Result<Vec<_>, Error> = files.into_iter().map(read).collect();
             Ok(String::from_utf8_lossy(&parts?.join(&b'\n')).into_owned())
         };
         let accounts = Accounts::parse(disk.ownership, &text(USER_FILES)?, &text(GROUP_FILES)?);
+        Self::on(Some(disk), state, accounts, &model)
+    }
+
+    pub fn on(disk: Option<&Disk>, state: &State, accounts: Accounts, model: &Model) -> Result<Self, Error> {
         let mut builder = Builder { disk, state, accounts, layout: Self::default(), refusals: Vec::new() };
-        builder.add_storage(&model);
+        builder.add_storage(model);
         model.passwd.users.iter().for_each(|user| builder.add_keys(user));
         units::add(&mut builder, &model.systemd.units)?;
         if builder.refusals.is_empty() { Ok(builder.layout) } else { Err(Error::Refused(builder.refusals)) }
     }
+}
+
+pub(super) fn model(spec: &MachineConfigSpec) -> Result<Model, Error> {
+    let mut findings = Vec::new();
+    let Some(config) = validate::parse(spec, &mut findings) else {
+        let errors = findings.iter().filter(|finding| finding.is_error());
+        return Err(Error::Refused(errors.map(ToString::to_string).collect()));
+    };
+    config.model().map_err(|_| Error::Refused(vec!["a number in the config is out of range".into()]))
 }
 
 impl Builder<'_> {
@@ -99,7 +106,10 @@ impl Builder<'_> {
     }
 
     fn note_if_unknown(&mut self, name: &str) {
-        if self.disk.sets_owners() && self.accounts.is_empty() && !["", "root"].contains(&name) {
+        if self.disk.is_some_and(Disk::sets_owners)
+            && self.accounts.is_empty()
+            && !["", "root"].contains(&name)
+        {
             let note =
                 format!("the root has no /etc/passwd, so root owns what is meant for `{}`", printable(name));
             self.layout.notes.insert(note);
@@ -116,22 +126,34 @@ impl Builder<'_> {
     pub fn original(&self, path: &str) -> Result<Item, Error> {
         match self.state.originals.get(path) {
             Some(original) => Ok(original.clone()),
-            None => self.disk.root.inspect(path).map_err(failed("examine", path)),
+            None => self
+                .disk
+                .map_or(Ok(Item::Absent), |disk| disk.root.inspect(path))
+                .map_err(failed("examine", path)),
         }
+    }
+
+    /// The names in one of the host's directories.
+    pub fn list(&self, path: &str) -> Result<Vec<String>, Error> {
+        self.disk.map_or(Ok(Vec::new()), |disk| disk.root.list(path)).map_err(failed("list", path))
     }
 
     /// The text that a path will have: the config's, or else the host's own.
     pub fn future_text(&self, path: &str) -> Result<Option<String>, Error> {
-        let read = |path: &str| self.disk.root.read(path).map_err(failed("read", path));
+        let read = |path: &str| {
+            self.disk.map_or(Ok(None), |disk| disk.root.read(path)).map_err(failed("read", path))
+        };
         let item = self.layout.items.get(path).cloned().map_or_else(|| self.original(path), Ok)?;
         let bytes = match item {
             Item::File { sha256, .. } if self.layout.contents.contains_key(&sha256) => {
                 self.layout.contents.get(&sha256).cloned()
             }
-            Item::File { sha256, .. } if self.state.originals.contains_key(path) => {
+            Item::File { sha256, .. }
+                if let Some(disk) = self.disk
+                    && self.state.originals.contains_key(path) =>
+            {
                 let mut bytes = Vec::new();
-                self.disk
-                    .store()
+                disk.store()
                     .open_copy(&sha256)?
                     .read_to_end(&mut bytes)
                     .map_err(failed("read a copy of", path))?;

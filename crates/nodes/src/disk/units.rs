@@ -6,9 +6,9 @@ use drover_ignition::model::Unit;
 use drover_ignition::unit::{self, DIRECTORY};
 use drover_manifest::printable;
 
+use super::Error;
 use super::item::Item;
 use super::layout::Builder;
-use super::{Error, failed};
 
 /// What a masked unit links to.
 pub(super) const MASK: &str = "/dev/null";
@@ -16,7 +16,7 @@ pub(super) const MASK: &str = "/dev/null";
 const SEARCH_PATH: [&str; 3] = [DIRECTORY, "/usr/lib/systemd/system", "/lib/systemd/system"];
 
 /// Enables units that the root does not have yet, when they are installed or at its first boot.
-const PRESETS: &str = "/etc/systemd/system-preset/20-drover.preset";
+pub(super) const PRESETS: &str = "/etc/systemd/system-preset/20-drover.preset";
 
 /// The `[Install]` keys that ask for a link, with the suffix of the directory that it goes in.
 const DEPENDENCIES: [(&str, &str); 3] =
@@ -78,7 +78,7 @@ fn disable(builder: &mut Builder<'_>, name: &str) -> Result<(), Error> {
     let mut units = BTreeSet::new();
     let links = install_links(builder, name, &mut units)?.unwrap_or_default();
     let mut paths: Vec<_> = links.into_iter().map(|(path, _)| path).collect();
-    for directory in builder.disk.root.list(DIRECTORY).map_err(failed("list", DIRECTORY))? {
+    for directory in builder.list(DIRECTORY)? {
         let path = format!("{DIRECTORY}/{directory}/{name}");
         if DEPENDENCIES.iter().any(|(_, suffix)| directory.ends_with(suffix))
             && builder.original(&path)? != Item::Absent

@@ -1,0 +1,258 @@
+//! A report for a terminal, and for a pull request. Both say the same things in the same order.
+
+mod markdown;
+mod terminal;
+
+use std::collections::BTreeMap;
+
+pub use self::markdown::{COMMENT_BYTES, markdown};
+pub use self::terminal::terminal;
+use crate::{Action, Consequence, Effect, Entry, Report, Subject};
+
+/// More objects than this of one kind and action are told in one line.
+const MOST_APART: usize = 10;
+
+/// Names in one list. JSON has them all.
+const MOST_NAMES: usize = 8;
+
+/// Objects that are told together. Only the first can have a diff.
+struct Batch<'a> {
+    first: &'a Entry,
+    names: Vec<String>,
+}
+
+fn batches(report: &Report) -> Vec<Batch<'_>> {
+    fn sort(entry: &Entry) -> (Action, &str, &str) {
+        (entry.action, &entry.kind, &entry.reason)
+    }
+    let mut sizes = BTreeMap::<_, usize>::new();
+    report.objects.iter().for_each(|entry| *sizes.entry(sort(entry)).or_default() += 1);
+    let (mut batches, mut leaders) = (BTreeMap::new(), BTreeMap::new());
+    for (index, entry) in report.objects.iter().enumerate() {
+        let leader = match entry.same_as {
+            Some(leader) => leader,
+            None if entry.diff.is_empty() && sizes[&sort(entry)] > MOST_APART => {
+                *leaders.entry(sort(entry)).or_insert(index)
+            }
+            None => index,
+        };
+        let slash = if entry.namespace.is_empty() { "" } else { "/" };
+        let batch = batches.entry(leader).or_insert(Batch { first: entry, names: Vec::new() });
+        batch.names.push(format!("{}{slash}{}", entry.namespace, entry.name));
+    }
+    batches.into_values().collect()
+}
+
+impl Action {
+    fn sign(self) -> char {
+        match self {
+            Self::Delete => '-',
+            Self::Hold => '!',
+            Self::Keep => '=',
+            Self::Update => '~',
+            Self::Create => '+',
+            Self::Unknown => '?',
+        }
+    }
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Delete => "deleted",
+            Self::Hold => "held",
+            Self::Keep => "left in place",
+            Self::Update => "changed",
+            Self::Create => "created",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// How a format sets users' text apart from drover's.
+type Quote<'a> = &'a dyn Fn(&str) -> String;
+
+/// "3,500 nodes".
+fn amount(count: usize, noun: &str) -> String {
+    match noun.strip_suffix("icy") {
+        _ if count == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{} {stem}icies", number(count)),
+        None if noun.ends_with('s') => format!("{} {noun}", number(count)),
+        None => format!("{} {noun}s", number(count)),
+    }
+}
+
+fn number(count: usize) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", number(count / 1000), count % 1000) }
+}
+
+/// The first few, and how many more.
+fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
+    let more = names.len().saturating_sub(MOST_NAMES);
+    let shown = names.take(MOST_NAMES).collect::<Vec<_>>().join(", ");
+    if more == 0 { shown } else { format!("{shown} and {} more", number(more)) }
+}
+
+/// "2 changed, 1 created".
+fn tally(report: &Report) -> String {
+    let runs = report.objects.chunk_by(|left, right| left.action == right.action);
+    let mut parts: Vec<_> =
+        runs.map(|run| format!("{} {}", number(run.len()), run[0].action.label())).collect();
+    parts.extend(parts.is_empty().then(|| "no changes".to_owned()));
+    parts.extend((!report.deletions_known).then(|| "deletions unknown".to_owned()));
+    parts.join(", ")
+}
+
+/// The grave consequences in a few words each, such as "reboot 3 nodes".
+fn headline(report: &Report) -> Vec<String> {
+    let mut totals = BTreeMap::<_, (usize, bool)>::new();
+    for each in report
+        .consequences
+        .iter()
+        .filter(|each| each.effect <= Effect::Create && each.effect != Effect::Write)
+    {
+        let is_counted = each.total().is_some();
+        let noun = each.unit.filter(|_| is_counted).unwrap_or(if each.kind.starts_with(char::is_lowercase) {
+            &each.kind
+        } else {
+            "object"
+        });
+        let (total, overlaps) = totals.entry((each.when, each.effect, noun)).or_default();
+        // Several operators may reboot the same nodes, so those counts are not added.
+        let count = each.total().unwrap_or(each.subjects.len());
+        *overlaps = each.effect == Effect::MayReboot && is_counted && (*total > 0 || each.subjects.len() > 1);
+        let largest = each.subjects.iter().filter_map(|subject| subject.count).max().unwrap_or_default();
+        *total = if *overlaps { largest.max(*total) } else { *total + count };
+    }
+    let phrase = |((when, effect, noun), (total, overlaps)): ((crate::When, Effect, &str), _)| {
+        let (amount, more) = (amount(total, noun), if overlaps { " or more" } else { "" });
+        let joint = match effect {
+            Effect::CannotTell | Effect::Refused => " for",
+            Effect::Reload => " services on",
+            _ => "",
+        };
+        format!("{}{joint} {amount}{more} {}", effect.label(), when.label()).trim_end().to_owned()
+    };
+    let mut phrases: Vec<_> = totals.into_iter().map(phrase).collect();
+    phrases.extend(phrases.is_empty().then(|| "no reboot, drain or loss is foreseen".to_owned()));
+    phrases
+}
+
+/// "pool worker (3 nodes)", or "2 hosts: a, b".
+fn subjects(consequence: &Consequence, quote: Quote<'_>) -> String {
+    let one = |subject: &Subject| match (consequence.unit, subject.count) {
+        (Some(unit), Some(count)) => format!("{} ({})", quote(&subject.name), amount(count, unit)),
+        (Some(unit), None) => format!("{} ({unit} count unknown)", quote(&subject.name)),
+        (None, _) => quote(&subject.name),
+    };
+    match consequence.subjects.as_slice() {
+        [only] => format!("{} {}", consequence.kind, one(only)),
+        all => format!("{}, {}", amount(all.len(), &consequence.kind), some_of(all.iter().map(one))),
+    }
+}
+
+/// The lines that name its clusters, and its nodes or machines.
+fn whereabouts(consequence: &Consequence, quote: Quote<'_>) -> Vec<String> {
+    let members: Vec<_> = consequence.subjects.iter().flat_map(|subject| &subject.members).collect();
+    let lists =
+        [("cluster", consequence.clusters.iter().collect()), (consequence.unit.unwrap_or_default(), members)];
+    let line = |(noun, names): (&str, Vec<&String>)| {
+        format!("{}: {}", amount(names.len(), noun), some_of(names.iter().map(|name| quote(name))))
+    };
+    lists.into_iter().filter(|(_, names)| !names.is_empty()).map(line).collect()
+}
+
+fn verdict(report: &Report) -> Option<String> {
+    let gates: Vec<_> = report.failed_on.iter().map(|gate| gate.as_str()).collect();
+    (!gates.is_empty()).then(|| format!("--fail-on {}", gates.join(",")))
+}
+
+/// A line that cannot steer a terminal or reorder what a reader sees.
+fn tame(line: &str) -> String {
+    let is_wild = |each: char| {
+        (each.is_control() && each != '\t')
+            || matches!(each, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    line.chars()
+        .flat_map(|each| if is_wild(each) { each.escape_default().collect() } else { vec![each] })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{Cause, Comparison, Diffs, Gate, When};
+
+    fn report(count: usize, name: fn(usize) -> String, value: fn(usize) -> String) -> Report {
+        let side = |value: fn(usize) -> String| -> Vec<Value> {
+            let map = |n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name(n)}, "data": {"a": value(n)}});
+            (0..count).map(map).collect()
+        };
+        let comparison = Comparison::of(&side(|_| "old".into()), &side(value));
+        let mut report = Report { deletions_known: true, ..Report::default() };
+        for (n, change) in comparison.changes.iter().enumerate() {
+            report.objects.push(Entry::new(Action::Update, &change.object, ""));
+            let wipe = Consequence::new(Effect::Wipe, "host", name(n), "its disk is erased");
+            report.consequences.push(wipe.because([Cause::new(value(n), "changes")]));
+        }
+        report.conclude(&comparison, Diffs::Changed, &[Gate::Reboot, Gate::Destroy]);
+        report
+    }
+
+    #[test]
+    fn one_change_to_thousands_is_told_once() {
+        let report = report(3500, |n| format!("site{n:04}"), |_| "new".into());
+        assert_eq!(
+            (report.consequences.len(), Vec::from_iter(report.failed_on.clone())),
+            (1, vec![Gate::Destroy])
+        );
+        for text in [terminal(&report, false), markdown(&report)] {
+            assert!(
+                text.lines().count() < 40
+                    && text.contains("wipe 3,500 hosts")
+                    && text.contains("and 3,492 more"),
+                "{text}"
+            );
+            assert_eq!(text.matches("+  a: new").count(), 1, "{text}");
+        }
+    }
+
+    #[test]
+    fn markdown_fits_a_comment_however_much_differs() {
+        let report = report(
+            400,
+            |n| format!("{n}{}", "`*".repeat(300)),
+            |n| format!("{n} {}\n", "é".repeat(500)).repeat(5),
+        );
+        let text = markdown(&report);
+        assert!(
+            text.len() <= COMMENT_BYTES && text.contains("wipe 400 hosts") && text.contains("left out"),
+            "{}",
+            text.len()
+        );
+    }
+
+    #[test]
+    fn users_text_stays_text() {
+        let mut report =
+            report(1, |_| "`@all`\n# <b>\u{1b}[2J".into(), |_| "````\n</details>\u{202e}\n".into());
+        report.notes.push("[a](https://a.example) @all <img>".into());
+        let text = markdown(&report);
+        assert!(text.contains(r"`` `@all`\n# <b>\u{1b}[2J ``") && text.contains("`````diff\n"), "{text}");
+        assert!(text.contains(r"\[a\]\(https:&#8203;//a.example\) @&#8203;all \<img\>"), "{text}");
+        assert!(![text, terminal(&report, false)].iter().any(|text| text.contains(['\u{1b}', '\u{202e}'])));
+    }
+
+    #[test]
+    fn a_hold_trips_a_gate_and_a_pause_does_not() {
+        for (when, trips) in
+            [(When::Remediated, true), (When::Approved, true), (When::Unpaused, false), (When::Pruned, false)]
+        {
+            let consequences =
+                vec![Consequence { when, ..Consequence::new(Effect::Reboot, "pool", "a", "") }];
+            let mut report = Report { consequences, ..Report::default() };
+            report.conclude(&Comparison::default(), Diffs::None, &[Gate::Reboot]);
+            assert_eq!(!report.failed_on.is_empty(), trips, "{when:?}");
+        }
+    }
+}
