@@ -1,3 +1,4 @@
 //! Bare-metal hosts and the clusters on them.
 
 pub mod consequences;
+pub mod health;
