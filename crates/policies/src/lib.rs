@@ -1,3 +1,4 @@
 //! Policies and their placement.
 
+pub mod consequences;
 pub mod health;
