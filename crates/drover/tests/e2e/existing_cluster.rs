@@ -1,46 +1,9 @@
 //! `install` and `controller`, on a control plane that `up` does not run.
 
-use drover_local::control_plane::{ControlPlane, Launcher, Programs};
-use drover_local::state::StateDir;
-use drover_toolchain::Toolchain;
 use serde_json::json;
-use tempfile::TempDir;
 
 use crate::support::objects::{file_config, machine_set};
-use crate::support::{DROVER, Finished, Kubectl, Running, Turn, assert_has, drover, run, until};
-
-struct Cluster {
-    kubectl: Kubectl,
-    _parts: (ControlPlane, StateDir, tokio::runtime::Runtime, Turn),
-    directory: TempDir,
-}
-
-impl Cluster {
-    fn start() -> Self {
-        let (turn, directory) = (Turn::take(), TempDir::new().unwrap());
-        let state = StateDir::open(directory.path().join(".drover")).unwrap();
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        let plane = runtime.block_on(async {
-            let programs = Programs::locate(&Toolchain::from_env().unwrap()).await.unwrap();
-            let launcher = Launcher::new(DROVER.into(), vec!["tether".into()]);
-            let mut plane = ControlPlane::start(&state, programs, launcher).await.unwrap();
-            plane.start_controllers().await.unwrap();
-            plane
-        });
-        Self { kubectl: Kubectl::new(directory.path()), _parts: (plane, state, runtime, turn), directory }
-    }
-
-    fn drover(&self, words: &str) -> Finished {
-        run(&mut drover(self.directory.path(), words))
-    }
-
-    fn controller(&self, words: &str) -> Running {
-        let mut command = drover(self.directory.path(), &format!("controller {words}"));
-        let mut controller = Running::start(&mut command, self.directory.path().join("controller.log"));
-        controller.until_it_says("running");
-        controller
-    }
-}
+use crate::support::{Cluster, assert_has, until};
 
 #[test]
 fn a_large_set_gets_exactly_its_machines_across_a_restart_and_only_the_chosen_controller_runs() {

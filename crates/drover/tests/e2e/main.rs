@@ -4,6 +4,7 @@
 mod check;
 mod drift;
 mod existing_cluster;
+mod gitops;
 mod kustomize;
 #[cfg(feature = "lab")]
 mod lab;

@@ -1,16 +1,22 @@
 //! What the end-to-end tests share.
 
+mod cluster;
 mod fleet;
 mod kubectl;
 pub mod objects;
 mod process;
+mod repository;
 mod scratch;
+#[path = "../../../repository/tests/repository/server.rs"]
+mod server;
 
 use std::time::{Duration, Instant};
 
+pub use self::cluster::Cluster;
 pub use self::fleet::{Fleet, Turn};
 pub use self::kubectl::{Change, Kubectl, condition, name, names};
 pub use self::process::{DROVER, Finished, Running, drover, run};
+pub use self::repository::Repository;
 pub use self::scratch::{Scratch, only};
 
 /// Only a hang takes this long, even on a busy machine.

@@ -60,7 +60,12 @@ impl Fleet {
 
     /// Returns once `up` has shown its status screen.
     pub fn start(&mut self) {
-        let mut up = Running::start(&mut drover(self.directory.path(), "up source"), self.path("up.log"));
+        self.follow("source");
+    }
+
+    /// Like [`Fleet::start`], with these words after `up`.
+    pub fn follow(&mut self, words: &str) {
+        let mut up = Running::start(&mut drover(self.directory.path(), &format!("up {words}")), self.path("up.log"));
         up.until_it_says("What to try next");
         self.up = Some(up);
     }

@@ -48,8 +48,9 @@ impl Kubectl {
     #[track_caller]
     pub fn create(&self, objects: &[Value]) {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-        fs::write(self.0.join("created.json"), list.to_string()).unwrap();
-        run(&mut drover(&self.0, "kubectl create -f created.json")).exited(0);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, list.to_string()).unwrap();
+        run(drover(&self.0, "kubectl create -f -").stdin(file.reopen().unwrap())).exited(0);
     }
 
     #[track_caller]
@@ -73,10 +74,14 @@ impl Kubectl {
         revision(&self.attempt("get --raw /api/v1/namespaces?limit=1").exited(0).json())
     }
 
-    /// Every change to a resource since `start`. The API server replays them, so none is missed.
+    /// Every change to a resource, which may be `GROUP/VERSION/PLURAL`, since `start`. The API server replays them, so none is missed.
     #[track_caller]
     pub fn changes_since(&self, start: u64, resource: &str) -> Vec<Change> {
-        let group = if resource == "machines" { "apis/machine.openshift.io/v1beta1" } else { "api/v1" };
+        let group = match resource {
+            "machines" => "apis/machine.openshift.io/v1beta1",
+            _ if resource.contains('/') => "apis",
+            _ => "api/v1",
+        };
         let watch = format!("get --raw /{group}/{resource}?watch=1&resourceVersion={start}&timeoutSeconds=2");
         let change = |line: &str| {
             let event: Value = serde_json::from_str(line).unwrap();
