@@ -6,6 +6,7 @@ pub mod controller;
 pub mod init;
 pub mod install;
 pub mod kubectl;
+pub mod plan;
 pub mod plugin;
 pub mod render;
 pub mod status;

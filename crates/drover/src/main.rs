@@ -50,6 +50,8 @@ enum Command {
     Render(render::Arguments),
     /// Find every fault in a repository, and print no objects
     Check(check::Arguments),
+    /// Show what a change would do: objects, reboots, machines, hosts and clusters
+    Plan(commands::plan::Arguments),
     /// Set drover up as kustomize's generator plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
@@ -90,6 +92,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Init(arguments) => init::run(&arguments),
         Command::Render(arguments) => render::run(arguments),
         Command::Check(arguments) => check::run(arguments),
+        Command::Plan(arguments) => commands::plan::run(&arguments),
         Command::Plugin(command) => plugin::run(command),
         Command::Config(command) => config::run(command),
         Command::Up(arguments) => block_on(up::run(arguments)),

@@ -46,10 +46,16 @@ pub fn built_in_pool(id: &Id) -> Option<MachineConfigPool> {
 /// Which nodes are drained, rebooted or only written to, and why.
 pub fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
     let mut found = operators::of(comparison, census);
-    for id in comparison.unknown.iter().filter(|id| concerns(id)) {
-        let summary = "what it is now is unknown, so nodes may reboot";
-        found.extend(
-            comparison.new.get(id).map(|object| Consequence::on(object, Effect::CannotTell, summary)),
+    for object in comparison.unknown.iter().filter(|id| concerns(id)).filter_map(|id| comparison.new.get(id))
+    {
+        let effect = if is_modelled(object.id()) { Effect::CannotTell } else { Effect::MayReboot };
+        let cause = Cause {
+            from: Vec::from_iter(object.source().map(str::to_owned)),
+            ..Cause::new("spec", "may change")
+        };
+        found.push(
+            Consequence::on(object, effect, "what changes in it cannot be seen, so nodes may reboot")
+                .because([cause]),
         );
     }
     let is_relabelled = census.nodes.iter().any(|nodes| nodes.old != nodes.new);
@@ -146,7 +152,11 @@ fn suppose_nodes(comparison: &Comparison, census: &Census, sides: [&Side; 2]) ->
     for side in sides {
         let memberships = Memberships::new(side.pools.values());
         let labels = census.nodes.iter().flat_map(|nodes| [&nodes.old, &nodes.new]);
-        let filled: BTreeSet<_> = labels.filter_map(|labels| pool_of(&memberships.of(labels))).collect();
+        let picking = |labels| match memberships.of(labels) {
+            Membership::Contested(names) => names,
+            other => Vec::from_iter(pool_of(&other)),
+        };
+        let filled: BTreeSet<_> = labels.flat_map(picking).collect();
         // A site does not show the labels that its nodes are given later, which custom pools go by.
         let is_certain =
             |name: &str| census.is_whole && (comparison.is_live || [MASTER, WORKER].contains(&name));

@@ -64,17 +64,20 @@ impl Folders {
 }
 
 impl Repository {
-    /// The first path decides the fence and the settings file.
-    pub fn renderer(&self) -> anyhow::Result<Renderer> {
+    pub fn options(&self) -> Options {
         let Self { expand, allow_remote, enable_helm, .. } = *self;
-        let options = Options {
+        Options {
             expand,
             allow_remote,
             enable_helm,
             repo_root: self.repo_root.clone(),
             ..self.folders.options()
-        };
-        Renderer::new(self.paths.first().map_or(".".as_ref(), |path| path), options)
+        }
+    }
+
+    /// The first path decides the fence and the settings file.
+    pub fn renderer(&self) -> anyhow::Result<Renderer> {
+        Renderer::new(self.paths.first().map_or(".".as_ref(), |path| path), self.options())
             .map_err(terminal::refused)
     }
 }

@@ -9,6 +9,8 @@ mod kustomize;
 mod lab;
 mod machines;
 mod offline;
+mod plan;
+mod plan_live;
 mod render;
 mod rollouts;
 mod source;
