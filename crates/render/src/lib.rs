@@ -88,6 +88,11 @@ impl Renderer {
         Rendered { objects: objects.into_iter().map(|object| object.kept).collect(), diagnostics }
     }
 
+    /// The files that it has read so far, with links resolved. kustomize may have read others.
+    pub fn files_read(&self) -> Vec<PathBuf> {
+        self.files.read_so_far().into_keys().collect()
+    }
+
     /// Like [`Renderer::render`], for a sync, which goes on without a broken site.
     pub fn render_partly<C: Consumer>(&self, path: &Path, consumer: &C) -> Partial<C::Kept> {
         let walk = Walk::new(self, consumer);
@@ -136,13 +141,13 @@ fn parent(path: &Path) -> &Path {
 }
 
 /// An error that belongs to no line of any file.
-fn fault(error: impl std::error::Error) -> Diagnostic {
+pub fn fault(error: impl std::error::Error) -> Diagnostic {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     Diagnostic::error(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
 }
 
 /// Runs a download to its end. It has a thread of its own, since the caller's may be inside a runtime.
-fn block_on<T: Send, F: Future<Output = Result<T, Diagnostic>>>(
+pub fn block_on<T: Send, F: Future<Output = Result<T, Diagnostic>>>(
     work: impl FnOnce() -> F + Send,
 ) -> Result<T, Diagnostic> {
     let run = || {
