@@ -195,7 +195,7 @@ pub struct Consequence {
     pub effect: Effect,
     /// What must happen first.
     pub when: When,
-    /// What the subjects are, such as `pool`.
+    /// What the subjects are, such as `pool`. It is never a user's text.
     pub kind: String,
     /// Whom it happens to.
     pub subjects: Vec<Subject>,

@@ -5,6 +5,7 @@
 
 mod mask;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -57,6 +58,26 @@ pub fn files(old: &[u8], new: &[u8]) -> Option<String> {
     let mut masker = Masker::new(&private);
     sides.iter_mut().for_each(|side| masker.mask(side));
     Some(lines(sides[0].as_str()?, sides[1].as_str()?))
+}
+
+/// The fields in which two objects differ, such as `spec.cpu.reserved`. A list counts as one field.
+pub fn fields(old: &Value, new: &Value) -> Vec<String> {
+    let mut fields = Vec::new();
+    each_difference([Some(old), Some(new)], "", &mut |field, _| fields.push(field.to_owned()));
+    fields
+}
+
+pub(crate) fn each_difference(sides: [Option<&Value>; 2], field: &str, visit: &mut impl FnMut(&str, [Option<&Value>; 2])) {
+    match sides {
+        [old, new] if old == new => {}
+        [Some(Value::Object(old)), Some(Value::Object(new))] => {
+            let dot = if field.is_empty() { "" } else { "." };
+            for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+                each_difference([old.get(key), new.get(key)], &format!("{field}{dot}{key}"), visit);
+            }
+        }
+        _ => visit(field, sides),
+    }
 }
 
 /// An object as its author means it: without its status, and without what a server or a sync has added.

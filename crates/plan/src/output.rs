@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 pub use self::markdown::{COMMENT_BYTES, markdown};
 pub use self::terminal::terminal;
-use crate::{Action, Consequence, Effect, Entry, Report, Subject};
+use crate::{Action, Consequence, Effect, Entry, Report, Subject, When};
 
 /// More objects than this of one kind and action are told in one line.
 const MOST_APART: usize = 10;
@@ -101,63 +101,54 @@ fn tally(report: &Report) -> String {
     parts.join(", ")
 }
 
-/// The grave consequences in a few words each, such as "reboot 3 nodes".
-fn headline(report: &Report) -> Vec<String> {
-    let mut totals = BTreeMap::<_, (usize, bool)>::new();
-    for each in report
-        .consequences
-        .iter()
-        .filter(|each| each.effect <= Effect::Create && each.effect != Effect::Write)
-    {
-        let is_counted = each.total().is_some();
-        let noun = each.unit.filter(|_| is_counted).unwrap_or(if each.kind.starts_with(char::is_lowercase) {
-            &each.kind
-        } else {
-            "object"
-        });
-        let (total, overlaps) = totals.entry((each.when, each.effect, noun)).or_default();
-        // Several operators may reboot the same nodes, so those counts are not added.
-        let count = each.total().unwrap_or(each.subjects.len());
-        *overlaps = each.effect == Effect::MayReboot && is_counted && (*total > 0 || each.subjects.len() > 1);
-        let largest = each.subjects.iter().filter_map(|subject| subject.count).max().unwrap_or_default();
-        *total = if *overlaps { largest.max(*total) } else { *total + count };
-    }
-    let phrase = |((when, effect, noun), (total, overlaps)): ((crate::When, Effect, &str), _)| {
-        let (amount, more) = (amount(total, noun), if overlaps { " or more" } else { "" });
-        let joint = match effect {
-            Effect::CannotTell | Effect::Refused => " for",
-            Effect::Reload => " services on",
-            _ => "",
+/// The grave consequences in a few words, such as "reboot 3 nodes; once approved: wipe 2 hosts".
+fn headline(report: &Report) -> String {
+    let mut totals = BTreeMap::<When, BTreeMap<_, Vec<usize>>>::new();
+    for each in report.consequences.iter().filter(|each| each.effect <= Effect::Create && each.effect != Effect::Write) {
+        let (noun, counts) = match each.unit.filter(|_| each.total().is_some()) {
+            Some(unit) => (unit, each.subjects.iter().filter_map(|subject| subject.count).collect()),
+            None => (&*each.kind, vec![each.subjects.len()]),
         };
-        format!("{}{joint} {amount}{more} {}", effect.label(), when.label()).trim_end().to_owned()
+        totals.entry(each.when).or_default().entry((each.effect, noun)).or_default().extend(counts);
+    }
+    let phrase = |((effect, noun), counts): ((Effect, &str), Vec<usize>)| {
+        let total = amount(counts.iter().sum(), noun);
+        match effect {
+            // Several operators may reboot the same nodes, so their counts are not added.
+            Effect::MayReboot if noun == "node" && counts.len() > 1 => format!("may reboot {} or more", amount(counts.into_iter().fold(0, usize::max), noun)),
+            Effect::MayReboot if noun != "node" => format!("may reboot for {total}"),
+            Effect::MayDestroy | Effect::CannotTell | Effect::Refused => format!("{} for {total}", effect.label()),
+            Effect::Reload => format!("reload services on {total}"),
+            _ => format!("{} {total}", effect.label()),
+        }
     };
-    let mut phrases: Vec<_> = totals.into_iter().map(phrase).collect();
-    phrases.extend(phrases.is_empty().then(|| "no reboot, drain or loss is foreseen".to_owned()));
-    phrases
+    let stage = |(when, totals): (When, BTreeMap<_, _>)| {
+        let phrases = totals.into_iter().map(phrase).collect::<Vec<_>>().join(", ");
+        if when == When::Synced { phrases } else { format!("{}: {phrases}", when.label()) }
+    };
+    match totals.is_empty() {
+        true => "no reboot, drain or loss is foreseen".to_owned(),
+        false => totals.into_iter().map(stage).collect::<Vec<_>>().join("; "),
+    }
 }
 
-/// "pool worker (3 nodes)", or "2 hosts: a, b".
-fn subjects(consequence: &Consequence, quote: Quote<'_>) -> String {
+/// "pool worker (3 nodes)" or "2 hosts", and then the lines that name its subjects, clusters, nodes or machines.
+fn whom(consequence: &Consequence, quote: Quote<'_>) -> (String, Vec<String>) {
     let one = |subject: &Subject| match (consequence.unit, subject.count) {
         (Some(unit), Some(count)) => format!("{} ({})", quote(&subject.name), amount(count, unit)),
         (Some(unit), None) => format!("{} ({unit} count unknown)", quote(&subject.name)),
         (None, _) => quote(&subject.name),
     };
-    match consequence.subjects.as_slice() {
-        [only] => format!("{} {}", consequence.kind, one(only)),
-        all => format!("{}, {}", amount(all.len(), &consequence.kind), some_of(all.iter().map(one))),
-    }
-}
-
-/// The lines that name its clusters, and its nodes or machines.
-fn whereabouts(consequence: &Consequence, quote: Quote<'_>) -> Vec<String> {
-    let members: Vec<_> = consequence.subjects.iter().flat_map(|subject| &subject.members).collect();
-    let lists =
-        [("cluster", consequence.clusters.iter().collect()), (consequence.unit.unwrap_or_default(), members)];
-    let line = |(noun, names): (&str, Vec<&String>)| {
-        format!("{}: {}", amount(names.len(), noun), some_of(names.iter().map(|name| quote(name))))
+    let (title, mut lines) = match consequence.subjects.as_slice() {
+        [only] => (format!("{} {}", consequence.kind, one(only)), Vec::new()),
+        all => (amount(all.len(), &consequence.kind), vec![some_of(all.iter().map(one))]),
     };
-    lists.into_iter().filter(|(_, names)| !names.is_empty()).map(line).collect()
+    let members = consequence.subjects.iter().flat_map(|subject| &subject.members).collect();
+    let lists: [(_, Vec<_>); 2] = [("cluster", consequence.clusters.iter().collect()), (consequence.unit.unwrap_or_default(), members)];
+    for (noun, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
+        lines.push(format!("{}: {}", amount(names.len(), noun), some_of(names.iter().map(|name| quote(name)))));
+    }
+    (title, lines)
 }
 
 fn verdict(report: &Report) -> Option<String> {
@@ -181,7 +172,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{Cause, Comparison, Diffs, Gate, When};
+    use crate::{Cause, Comparison, Diffs, Gate};
 
     fn report(count: usize, name: fn(usize) -> String, value: fn(usize) -> String) -> Report {
         let side = |value: fn(usize) -> String| -> Vec<Value> {

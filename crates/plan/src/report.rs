@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Change, Comparison, Consequence, Gate, Object};
+use crate::{Change, Comparison, Consequence, Gate, Object, diff};
 
 /// What a sync does with an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -124,9 +124,10 @@ impl Report {
             let is_wanted = diffs == Diffs::All || entry.action == Action::Update;
             let Some(change) = changes.get(&entry.id()).filter(|_| is_wanted) else { continue };
             let [old, new] = abridged(change);
-            let mut delta = entry.kind.clone();
-            differences(old.as_ref(), new.as_ref(), "", &mut delta);
-            match *first_with.entry(delta).or_insert(index) {
+            // One change to many objects is told once.
+            let mut delta = Vec::new();
+            diff::each_difference([old.as_ref(), new.as_ref()], "", &mut |field, sides| delta.push((field.to_owned(), sides.map(Option::<&Value>::cloned))));
+            match *first_with.entry((entry.action, entry.kind.clone(), delta)).or_insert(index) {
                 first if first == index => entry.diff = comparison.diff(old.as_ref(), new.as_ref()),
                 first => entry.same_as = Some(first),
             }
@@ -136,7 +137,7 @@ impl Report {
 
 /// Leaves out a ConfigMap's unchanged entries, which for a site are all its other extra manifests.
 fn abridged(change: &Change) -> [Option<Value>; 2] {
-    let mut sides = change.values();
+    let mut sides = change.values().map(|side| side.map(diff::essence));
     if let [Some(old), Some(new)] = &mut sides
         && change.id().is("", "ConfigMap")
         && let (Some(Value::Object(old)), Some(Value::Object(new))) =
@@ -145,26 +146,4 @@ fn abridged(change: &Change) -> [Option<Value>; 2] {
         old.retain(|key, value| new.get(key) != Some(value) || new.remove(key).is_none());
     }
     sides
-}
-
-/// Spells out what differs, so that one change to many objects is told once.
-fn differences(old: Option<&Value>, new: Option<&Value>, path: &str, out: &mut String) {
-    match (old, new) {
-        _ if old == new => {}
-        (Some(Value::Object(old)), Some(Value::Object(new))) => {
-            for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                differences(old.get(key), new.get(key), &format!("{path}\0{key}"), out);
-            }
-        }
-        _ => {
-            out.push_str(path);
-            for side in [old, new] {
-                out.push('\0');
-                match side {
-                    Some(Value::String(text)) => out.extend(["\"", text]),
-                    other => out.extend(other.map(Value::to_string)),
-                }
-            }
-        }
-    }
 }

@@ -125,7 +125,7 @@ pub fn of(
                 if before.is_some_and(|(policy, _)| policy.prunes) { "may be deleted" } else { "stays" };
             for (effect, summary, names) in [
                 (Effect::Bind, format!("newly bound; {}", policy.manner(is)), gained),
-                (Effect::Bind, format!("changes where it is bound; {}", policy.manner(is)), kept),
+                (Effect::Bind, format!("a new version reaches its clusters; {}", policy.manner(is)), kept),
                 (Effect::Unbind, format!("no longer bound; what it created {fate}"), lost),
             ] {
                 if !names.is_empty() {

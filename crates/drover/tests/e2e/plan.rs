@@ -118,7 +118,7 @@ Consequences
   CREATE  MachineSet openshift-machine-api/worker (1 machine): grows from 3 to 4
 
 Objects: 2 changed
-Impact:  reboot 3 nodes; create 1 machine
+Impact:  reboot 3 nodes, create 1 machine
 ";
     assert_has(&text, expected);
     let markdown =
@@ -239,7 +239,7 @@ fn a_change_to_what_sites_share_reaches_sites_whose_files_are_the_same() {
     scratch.save("later/motd.yaml", &file_config("motd", "/etc/motd", "later\n"));
     scratch.write(".drover.yaml", "extraManifests: later\n");
     let text = scratch.drover("plan sites --from HEAD").exited(0).stdout;
-    ["~ 3 ConfigMaps, east/east, north/north, west/west", "goodbye\n", "install-time only"]
+    ["~ 3 ConfigMaps: east/east, north/north, west/west", "goodbye\n", "install-time only"]
         .iter()
         .for_each(|part| assert_has(&text, part));
 }

@@ -1,8 +1,8 @@
 //! Kinds whose operators make MachineConfigs or reboot nodes themselves, in ways that drover does not model.
 
 use drover_kubernetes::Id;
-use drover_plan::{Cause, Census, Change, Comparison, Consequence, Effect, Kind, Nodes, labels};
-use serde_json::Value;
+use drover_plan::{Cause, Census, Change, Comparison, Consequence, Effect, Kind, Nodes, diff, labels};
+use serde_json::{Value, json};
 
 use super::{GROUP, among};
 
@@ -40,22 +40,20 @@ pub(super) fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
         let sides = change.values();
         // A PerformanceProfile takes kubelet settings from an annotation.
         let substance = |value: &Value| {
-            let annotations = labels(&value["metadata"]["annotations"])
-                .into_iter()
-                .filter(|(key, _)| !key.starts_with("argocd."));
-            (value["spec"].clone(), annotations.collect::<Vec<_>>())
+            let mut annotations = labels(&value["metadata"]["annotations"]);
+            annotations.retain(|key, _| !["argocd.", "drover.dev/", "kubectl.", "ran."].iter().any(|own| key.starts_with(own)));
+            json!({"metadata": {"annotations": annotations}, "spec": value["spec"]})
         };
-        let [old, new] = sides.each_ref().map(|side| side.as_ref().map(substance));
-        let how = match (&old, &new) {
-            _ if old == new => return None,
-            (None, _) => "is created",
-            (_, None) => "is deleted",
-            _ => "changes",
+        let (fields, how) = match sides.each_ref().map(|side| side.as_ref().map(substance)) {
+            [Some(old), Some(new)] if old == new => return None,
+            [Some(old), Some(new)] => (diff::fields(&old, &new), "changes"),
+            [None, _] => (vec!["spec".to_owned()], "is new"),
+            [_, None] => (vec!["spec".to_owned()], "is deleted"),
         };
+        let from = Vec::from_iter(change.object.source().map(str::to_owned));
+        let causes = fields.into_iter().map(|field| Cause { from: from.clone(), ..Cause::new(field, how) });
         let summary = "its operator may drain and reboot nodes, which drover does not model";
-        let mut cause = Cause::new("spec", how);
-        cause.from.extend(change.object.source().map(str::to_owned));
-        let found = Consequence::on(&change.object, Effect::MayReboot, summary).because([cause]);
+        let found = Consequence::on(&change.object, Effect::MayReboot, summary).because(causes);
 
         // A Tuned picks nodes by rules of its own, and the rest by pools or not at all.
         let selectors: Option<Vec<_>> =

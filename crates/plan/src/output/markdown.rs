@@ -1,6 +1,6 @@
 //! A report as a comment on a pull request, which starts with what matters most.
 
-use super::{Batch, amount, batches, headline, number, some_of, subjects, tally, tame, verdict, whereabouts};
+use super::{Batch, amount, batches, headline, number, some_of, tally, tame, verdict, whom};
 use crate::{Consequence, Report};
 
 /// GitHub's limit on a comment is this many characters, and no character is less than a byte.
@@ -46,7 +46,7 @@ impl Page {
         }
         self.text += &format!(
             "**Impact:** {}\n\n**Objects:** {}\n\n",
-            prose(&headline(report).join("; ")),
+            prose(&headline(report)),
             tally(report)
         );
         self.each(&report.notes, "", |page, note| page.text += &format!("> [!NOTE]\n> {}\n\n", prose(note)));
@@ -76,14 +76,12 @@ impl Page {
 
     fn consequence(&mut self, consequence: &Consequence) {
         let label = format!("{} {}", consequence.effect.label().to_uppercase(), consequence.when.label());
-        let titled = Consequence { kind: prose(&consequence.kind), ..consequence.clone() };
+        let (title, names) = whom(consequence, &code);
         self.text += &format!(
-            "- **{}** {}: {}\n",
-            label.trim_end(),
-            subjects(&titled, &code),
+            "- **{}** {title}: {}\n", label.trim_end(),
             prose(&consequence.summary)
         );
-        whereabouts(consequence, &code).iter().for_each(|line| self.text += &format!("  - {line}\n"));
+        names.iter().for_each(|line| self.text += &format!("  - {line}\n"));
         self.each(&consequence.causes, "  ", |page, cause| {
             let from = some_of(cause.from.iter().map(|each| code(each)));
             let joint = if from.is_empty() { "" } else { ", by " };
@@ -97,7 +95,7 @@ impl Page {
         let title = match (names.len(), &first.source) {
             (1, Some(source)) => format!("{kind} {listed} in {}", code(source)),
             (1, None) => format!("{kind} {listed}"),
-            (count, _) => format!("{}, {listed}", amount(count, &kind)),
+            (count, _) => format!("{}: {listed}", amount(count, &kind)),
         };
         let joint = if first.reason.is_empty() { "" } else { ": " };
         self.text += &format!("- **{}** {title}{joint}{}\n", first.action.label(), prose(&first.reason));

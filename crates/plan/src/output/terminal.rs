@@ -1,6 +1,6 @@
 //! A report as lines of text, which end with what matters most.
 
-use super::{Batch, amount, batches, headline, some_of, subjects, tally, tame, verdict, whereabouts};
+use super::{Batch, amount, batches, headline, some_of, tally, tame, verdict, whom};
 use crate::{Action, Consequence, Effect, Report};
 
 const BOLD: u8 = 1;
@@ -18,7 +18,7 @@ pub fn terminal(report: &Report, colour: bool) -> String {
     page.section("Notes", &report.notes, |page, note| page.line(2, &[(Some(YELLOW), note)]));
     page.text.push('\n');
     page.line(0, &[(Some(BOLD), "Objects: "), (None, &tally(report))]);
-    page.line(0, &[(Some(BOLD), "Impact:  "), (None, &headline(report).join("; "))]);
+    page.line(0, &[(Some(BOLD), "Impact:  "), (None, &headline(report))]);
     if let Some(verdict) = verdict(report) {
         page.line(0, &[(Some(BOLD), "Failed:  "), (Some(RED), &verdict)]);
     }
@@ -69,7 +69,7 @@ impl Page {
             [only] => {
                 (format!("{} {only}", first.kind), first.source.as_ref().map(|source| format!("  {source}")))
             }
-            _ => (format!("{}, {}", amount(names.len(), &first.kind), some_of(names.iter().cloned())), None),
+            _ => (format!("{}: {}", amount(names.len(), &first.kind), some_of(names.iter().cloned())), None),
         };
         let reason = if first.reason.is_empty() {
             String::new()
@@ -96,9 +96,10 @@ impl Page {
             _ => GREEN,
         };
         let label = format!("{} {}", consequence.effect.label().to_uppercase(), consequence.when.label());
-        let title = format!("  {}: ", subjects(consequence, &str::to_owned));
+        let (title, names) = whom(consequence, &str::to_owned);
+let title = format!("  {title}: ");
         self.line(2, &[(Some(style), label.trim_end()), (Some(BOLD), &title), (None, &consequence.summary)]);
-        whereabouts(consequence, &str::to_owned).iter().for_each(|line| self.line(6, &[(None, line)]));
+        names.iter().for_each(|line| self.line(6, &[(None, line)]));
         for cause in &consequence.causes {
             let from = if cause.from.is_empty() {
                 String::new()

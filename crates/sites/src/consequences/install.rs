@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{HOST, INFRA_ENV, INSTALL, INSTANCE, cluster_name, is};
 
-const SUMMARY: &str = "install-time only: a cluster that is already installed does not get this";
+const SUMMARY: &str = "install-time only, so a cluster that is already installed does not get this";
 
 const OF_HOST: [&str; 5] = [
     "/spec/rootDeviceHints",
