@@ -12,7 +12,7 @@ mod destination;
 mod duration;
 mod error;
 mod health;
-mod ignore;
+pub mod ignore;
 mod live;
 mod marks;
 mod order;

@@ -36,7 +36,7 @@ fn account(fleet: &Fleet, name: &str, rules: Value) {
     fleet.kubectl.create(&[
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
         json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules}),
-        json!({"apiVersion": rbac, "kind": "ClusterRoleBinding", "metadata": {"name": name}, "subjects": [subject], "roleRef": {"kind": "ClusterRole", "name": name}}),
+        json!({"apiVersion": rbac, "kind": "ClusterRoleBinding", "metadata": {"name": name}, "subjects": [subject], "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}}),
     ]);
     let mut kubeconfig = fleet.kubectl.attempt("config view --raw -o json").exited(0).json();
     kubeconfig["users"][0]["user"] =
