@@ -33,7 +33,7 @@ const METADATA_FIELDS: [&str; 11] = [
 
 /// Which objects a command cares about.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+enum Scope {
     NodeConfiguration,
     /// All that a render has given, which has no two objects of one name.
     Rendered,

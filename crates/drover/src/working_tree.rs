@@ -235,9 +235,9 @@ fn fingerprint(path: &Path, inputs: &[PathBuf]) -> Fingerprint {
         let entries = seen.insert(directory.clone()).then(|| directory.read_dir().ok()).flatten();
         for entry in entries.into_iter().flatten().flatten().filter(|entry| !is_hidden(&entry.path())) {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                pending.push(entry.path())
+                pending.push(entry.path());
             } else {
-                drop(files.insert(entry.path()))
+                files.insert(entry.path());
             }
         }
     }

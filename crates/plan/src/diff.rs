@@ -67,7 +67,11 @@ pub fn fields(old: &Value, new: &Value) -> Vec<String> {
     fields
 }
 
-pub(crate) fn each_difference(sides: [Option<&Value>; 2], field: &str, visit: &mut impl FnMut(&str, [Option<&Value>; 2])) {
+pub(crate) fn each_difference(
+    sides: [Option<&Value>; 2],
+    field: &str,
+    visit: &mut impl FnMut(&str, [Option<&Value>; 2]),
+) {
     match sides {
         [old, new] if old == new => {}
         [Some(Value::Object(old)), Some(Value::Object(new))] => {

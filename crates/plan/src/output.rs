@@ -104,7 +104,11 @@ fn tally(report: &Report) -> String {
 /// The grave consequences in a few words, such as "reboot 3 nodes; once approved: wipe 2 hosts".
 fn headline(report: &Report) -> String {
     let mut totals = BTreeMap::<When, BTreeMap<_, Vec<usize>>>::new();
-    for each in report.consequences.iter().filter(|each| each.effect <= Effect::Create && each.effect != Effect::Write) {
+    for each in report
+        .consequences
+        .iter()
+        .filter(|each| each.effect <= Effect::Create && each.effect != Effect::Write)
+    {
         let (noun, counts) = match each.unit.filter(|_| each.total().is_some()) {
             Some(unit) => (unit, each.subjects.iter().filter_map(|subject| subject.count).collect()),
             None => (&*each.kind, vec![each.subjects.len()]),
@@ -115,9 +119,13 @@ fn headline(report: &Report) -> String {
         let total = amount(counts.iter().sum(), noun);
         match effect {
             // Several operators may reboot the same nodes, so their counts are not added.
-            Effect::MayReboot if noun == "node" && counts.len() > 1 => format!("may reboot {} or more", amount(counts.into_iter().fold(0, usize::max), noun)),
+            Effect::MayReboot if noun == "node" && counts.len() > 1 => {
+                format!("may reboot {} or more", amount(counts.into_iter().fold(0, usize::max), noun))
+            }
             Effect::MayReboot if noun != "node" => format!("may reboot for {total}"),
-            Effect::MayDestroy | Effect::CannotTell | Effect::Refused => format!("{} for {total}", effect.label()),
+            Effect::MayDestroy | Effect::CannotTell | Effect::Refused => {
+                format!("{} for {total}", effect.label())
+            }
             Effect::Reload => format!("reload services on {total}"),
             _ => format!("{} {total}", effect.label()),
         }
@@ -144,9 +152,14 @@ fn whom(consequence: &Consequence, quote: Quote<'_>) -> (String, Vec<String>) {
         all => (amount(all.len(), &consequence.kind), vec![some_of(all.iter().map(one))]),
     };
     let members = consequence.subjects.iter().flat_map(|subject| &subject.members).collect();
-    let lists: [(_, Vec<_>); 2] = [("cluster", consequence.clusters.iter().collect()), (consequence.unit.unwrap_or_default(), members)];
+    let lists: [(_, Vec<_>); 2] =
+        [("cluster", consequence.clusters.iter().collect()), (consequence.unit.unwrap_or_default(), members)];
     for (noun, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
-        lines.push(format!("{}: {}", amount(names.len(), noun), some_of(names.iter().map(|name| quote(name)))));
+        lines.push(format!(
+            "{}: {}",
+            amount(names.len(), noun),
+            some_of(names.iter().map(|name| quote(name)))
+        ));
     }
     (title, lines)
 }

@@ -126,7 +126,9 @@ impl Report {
             let [old, new] = abridged(change);
             // One change to many objects is told once.
             let mut delta = Vec::new();
-            diff::each_difference([old.as_ref(), new.as_ref()], "", &mut |field, sides| delta.push((field.to_owned(), sides.map(Option::<&Value>::cloned))));
+            diff::each_difference([old.as_ref(), new.as_ref()], "", &mut |field, sides| {
+                delta.push((field.to_owned(), sides.map(Option::<&Value>::cloned)))
+            });
             match *first_with.entry((entry.action, entry.kind.clone(), delta)).or_insert(index) {
                 first if first == index => entry.diff = comparison.diff(old.as_ref(), new.as_ref()),
                 first => entry.same_as = Some(first),

@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Format, ObjectFormat, Outcome};
-use crate::input::{Input, Scope, is_subdomain};
+use crate::input::{Input, is_subdomain};
 use crate::terminal;
 
 #[derive(Subcommand)]

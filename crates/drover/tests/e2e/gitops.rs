@@ -117,7 +117,8 @@ impl App {
     /// Commits, and asks for a refresh as a webhook would.
     fn push(&self) -> String {
         let commit = self.repository.commit();
-        self.kubectl().run(&format!("annotate --overwrite {} argocd.argoproj.io/refresh=normal", self.address()));
+        self.kubectl()
+            .run(&format!("annotate --overwrite {} argocd.argoproj.io/refresh=normal", self.address()));
         commit
     }
 
@@ -129,7 +130,11 @@ impl App {
     /// Waits until it has compared this commit with this outcome, and no sync is running.
     #[track_caller]
     fn until_at(&self, commit: &str, code: &str) -> Value {
-        self.until(|status| status["sync"]["revision"] == commit && status["sync"]["status"] == code && status["operationState"]["phase"] != "Running")
+        self.until(|status| {
+            status["sync"]["revision"] == commit
+                && status["sync"]["status"] == code
+                && status["operationState"]["phase"] != "Running"
+        })
     }
 
     #[track_caller]
@@ -142,7 +147,10 @@ impl App {
     fn until_notice(&self, kind: &str, text: &str) -> String {
         let message = |status: &Value| {
             let notices = status["conditions"].as_array()?.iter().filter(|notice| notice["type"] == kind);
-            notices.filter_map(|notice| notice["message"].as_str()).find(|message| message.contains(text)).map(str::to_owned)
+            notices
+                .filter_map(|notice| notice["message"].as_str())
+                .find(|message| message.contains(text))
+                .map(str::to_owned)
         };
         message(&self.until(|status| message(status).is_some())).unwrap()
     }
@@ -168,7 +176,12 @@ impl App {
 
     /// The ConfigMaps in its namespace, less the cluster's own.
     fn maps(&self) -> Vec<String> {
-        names(&self.kubectl().list(&format!("-n {} configmaps --field-selector metadata.name!=kube-root-ca.crt", self.name)))
+        names(
+            &self.kubectl().list(&format!(
+                "-n {} configmaps --field-selector metadata.name!=kube-root-ca.crt",
+                self.name
+            )),
+        )
     }
 }
 
@@ -202,7 +215,8 @@ fn argo_secret(name: &str, kind: &str, fields: Value) -> Value {
 
 /// No node runs it, so it ends when a test says that it has.
 fn pod(name: &str) -> Value {
-    let spec = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "registry.example/app"}]});
+    let spec =
+        json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "registry.example/app"}]});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
 }
 
@@ -210,14 +224,22 @@ impl App {
     /// A pod needs its namespace's service account, which comes a moment after the namespace.
     fn make_room_for_pods(&self) {
         self.kubectl().create(&[namespace(self.name)]);
-        until(|| self.kubectl().list(&format!("-n {} serviceaccounts", self.name)), |found| !found.is_empty());
+        until(
+            || self.kubectl().list(&format!("-n {} serviceaccounts", self.name)),
+            |found| !found.is_empty(),
+        );
     }
 
     /// Waits for an unfinished pod whose name starts so, and ends it in this phase.
     #[track_caller]
     fn end_pod(&self, prefix: &str, phase: &str) {
-        let pending = || names(&self.kubectl().list(&format!("-n {} pods --field-selector status.phase=Pending", self.name)));
-        let name = until(|| pending().into_iter().find(|name| name.starts_with(prefix)), Option::is_some).unwrap();
+        let pending = || {
+            names(
+                &self.kubectl().list(&format!("-n {} pods --field-selector status.phase=Pending", self.name)),
+            )
+        };
+        let name =
+            until(|| pending().into_iter().find(|name| name.starts_with(prefix)), Option::is_some).unwrap();
         self.edit(&format!("pod/{name} --subresource=status"), json!({"status": {"phase": phase}}));
     }
 }

@@ -41,7 +41,9 @@ pub(super) fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
         // A PerformanceProfile takes kubelet settings from an annotation.
         let substance = |value: &Value| {
             let mut annotations = labels(&value["metadata"]["annotations"]);
-            annotations.retain(|key, _| !["argocd.", "drover.dev/", "kubectl.", "ran."].iter().any(|own| key.starts_with(own)));
+            annotations.retain(|key, _| {
+                !["argocd.", "drover.dev/", "kubectl.", "ran."].iter().any(|own| key.starts_with(own))
+            });
             json!({"metadata": {"annotations": annotations}, "spec": value["spec"]})
         };
         let (fields, how) = match sides.each_ref().map(|side| side.as_ref().map(substance)) {

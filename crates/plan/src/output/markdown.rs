@@ -44,11 +44,8 @@ impl Page {
         if let Some(verdict) = verdict(report) {
             self.text += &format!("> [!CAUTION]\n> This change fails `{verdict}`.\n\n");
         }
-        self.text += &format!(
-            "**Impact:** {}\n\n**Objects:** {}\n\n",
-            prose(&headline(report)),
-            tally(report)
-        );
+        self.text +=
+            &format!("**Impact:** {}\n\n**Objects:** {}\n\n", prose(&headline(report)), tally(report));
         self.each(&report.notes, "", |page, note| page.text += &format!("> [!NOTE]\n> {}\n\n", prose(note)));
         if !report.consequences.is_empty() {
             self.text += "#### Consequences\n\n";
@@ -77,10 +74,7 @@ impl Page {
     fn consequence(&mut self, consequence: &Consequence) {
         let label = format!("{} {}", consequence.effect.label().to_uppercase(), consequence.when.label());
         let (title, names) = whom(consequence, &code);
-        self.text += &format!(
-            "- **{}** {title}: {}\n", label.trim_end(),
-            prose(&consequence.summary)
-        );
+        self.text += &format!("- **{}** {title}: {}\n", label.trim_end(), prose(&consequence.summary));
         names.iter().for_each(|line| self.text += &format!("  - {line}\n"));
         self.each(&consequence.causes, "  ", |page, cause| {
             let from = some_of(cause.from.iter().map(|each| code(each)));

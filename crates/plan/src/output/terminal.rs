@@ -97,7 +97,7 @@ impl Page {
         };
         let label = format!("{} {}", consequence.effect.label().to_uppercase(), consequence.when.label());
         let (title, names) = whom(consequence, &str::to_owned);
-let title = format!("  {title}: ");
+        let title = format!("  {title}: ");
         self.line(2, &[(Some(style), label.trim_end()), (Some(BOLD), &title), (None, &consequence.summary)]);
         names.iter().for_each(|line| self.line(6, &[(None, line)]));
         for cause in &consequence.causes {

@@ -13,7 +13,12 @@ fn a_sync_by_hand_can_be_tried_out_narrowed_pruned_and_taken_back() {
     let first = app.create(json!({}));
     app.until_at(&first, "OutOfSync");
     let listed = app.drover("app list -p default").exited(0).stdout;
-    let row: Vec<_> = listed.lines().find(|line| line.starts_with("openshift-gitops/manual ")).unwrap().split_whitespace().collect();
+    let row: Vec<_> = listed
+        .lines()
+        .find(|line| line.starts_with("openshift-gitops/manual "))
+        .unwrap()
+        .split_whitespace()
+        .collect();
     assert_eq!(row[2..7], ["manual", "default", "OutOfSync", "Missing", "Manual"]);
     app.drover("app wait @ --timeout 1").exited(1);
 
@@ -61,6 +66,8 @@ fn a_mistaken_command_says_what_is_wrong_and_changes_nothing() {
     ];
     cases.iter().for_each(|(words, cause)| assert_has(&app.drover(words).refusal(), cause));
     assert_eq!(spec(), before);
-    app.patch(json!({"spec": {"ignoreDifferences": [{"kind": "ConfigMap", "jqPathExpressions": [".data | ("]}]}}));
+    app.patch(
+        json!({"spec": {"ignoreDifferences": [{"kind": "ConfigMap", "jqPathExpressions": [".data | ("]}]}}),
+    );
     app.until_notice("InvalidSpecError", "ignoreDifferences[0]");
 }

@@ -13,13 +13,23 @@ fn valued(name: &str, value: &str) -> Value {
 #[test]
 fn an_existing_object_is_taken_over_and_defaults_and_normalised_values_are_no_difference() {
     let app = App::prepare("takeover");
-    let mut web = with(workload("Deployment", "web"), json!({"metadata": {"namespace": "takeover", "labels": {"shared": "yes"}}, "spec": {"replicas": 0}}));
-    web["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "2000m"}, "requests": {}});
-    app.kubectl().create(&[namespace("takeover"), with(web.clone(), json!({"metadata": {"labels": {"theirs": "yes"}}}))]);
+    let mut web = with(
+        workload("Deployment", "web"),
+        json!({"metadata": {"namespace": "takeover", "labels": {"shared": "yes"}}, "spec": {"replicas": 0}}),
+    );
+    web["spec"]["template"]["spec"]["containers"][0]["resources"] =
+        json!({"limits": {"cpu": "2000m"}, "requests": {}});
+    app.kubectl().create(&[
+        namespace("takeover"),
+        with(web.clone(), json!({"metadata": {"labels": {"theirs": "yes"}}})),
+    ]);
     let uid = app.get("deployment/web")["metadata"]["uid"].clone();
     let image_set = json!({"apiVersion": "hive.openshift.io/v1", "kind": "ClusterImageSet", "metadata": {"name": "takeover"}, "spec": {"releaseImage": "a"}});
     let host = json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": "a"}, "spec": {"online": true, "bootMACAddress": null}});
-    app.repository.save("all.yaml", &[web.clone(), with(image_set, json!({"metadata": {"namespace": "ignored"}})), host]);
+    app.repository.save(
+        "all.yaml",
+        &[web.clone(), with(image_set, json!({"metadata": {"namespace": "ignored"}})), host],
+    );
     let commit = app.create(json!({"syncPolicy": {"automated": {"selfHeal": true}}}));
     let synced = app.until_synced(&commit)["operationState"].clone();
     app.drover("app diff @").exited(0);
@@ -38,22 +48,37 @@ fn an_existing_object_is_taken_over_and_defaults_and_normalised_values_are_no_di
 #[test]
 fn drift_is_reported_and_is_undone_only_with_self_heal() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": {"password": "right"}});
-    let app = App::of("drift", &[config_map("changed"), config_map("cut"), config_map("deleted"), config_map("extended"), secret], json!({}));
+    let app = App::of(
+        "drift",
+        &[config_map("changed"), config_map("cut"), config_map("deleted"), config_map("extended"), secret],
+        json!({}),
+    );
     app.edit("configmap/extended", json!({"data": {"more": "is no drift"}}));
     app.edit("configmap/changed", json!({"data": {"key": "other"}}));
     app.edit("configmap/cut", json!({"data": {"key": null}}));
     app.edit("secret/a", json!({"stringData": {"password": "wrong"}}));
     app.kubectl().run("-n drift delete configmap/deleted");
     let status = app.until(|status| status["inventory"]["outOfSync"] == 4);
-    assert_eq!((&status["health"]["status"], &status["resources"][4]["name"]), (&json!("Missing"), &json!("extended")));
+    assert_eq!(
+        (&status["health"]["status"], &status["resources"][4]["name"]),
+        (&json!("Missing"), &json!("extended"))
+    );
     let diff = app.drover("app diff @").exited(1).stdout;
-    ["-  key: other", "create ConfigMap drift/deleted", "Secret drift/a"].iter().for_each(|part| assert_has(&diff, part));
-    assert!(["right", "wrong", "cmlnaHQ", "d3Jvbmc", "extended"].iter().all(|part| !diff.contains(part)), "{diff}");
+    ["-  key: other", "create ConfigMap drift/deleted", "Secret drift/a"]
+        .iter()
+        .for_each(|part| assert_has(&diff, part));
+    assert!(
+        ["right", "wrong", "cmlnaHQ", "d3Jvbmc", "extended"].iter().all(|part| !diff.contains(part)),
+        "{diff}"
+    );
 
     app.drover("app set @ --self-heal").exited(0);
     let status = app.until_synced(&app.repository.git("rev-parse HEAD"));
     assert_eq!(status["history"].as_array().unwrap().len(), 1);
-    assert_eq!((&app.get("secret/a")["data"]["password"], &app.get("configmap/cut")["data"]["key"]), (&json!("cmlnaHQ="), &json!("value")));
+    assert_eq!(
+        (&app.get("secret/a")["data"]["password"], &app.get("configmap/cut")["data"]["key"]),
+        (&json!("cmlnaHQ="), &json!("value"))
+    );
     app.edit("configmap/changed", json!({"data": {"key": "again"}}));
     until(|| app.get("configmap/changed"), |map| map["data"]["key"] == "value");
 }
@@ -67,12 +92,16 @@ fn ignored_fields_are_no_difference_and_a_sync_keeps_them_if_it_is_told_to() {
     ]);
     let names = ["jq", "manager", "pointer"];
     let policy = json!({"automated": {"selfHeal": true}, "syncOptions": ["CreateNamespace=true", "RespectIgnoreDifferences=true"]});
-    let app = App::of("ignored", &names.map(config_map), json!({"ignoreDifferences": rules, "syncPolicy": policy}));
-    names.iter().for_each(|name| app.edit(&format!("configmap/{name} --field-manager=controller"), json!({"data": {"key": "theirs"}})));
+    let app =
+        App::of("ignored", &names.map(config_map), json!({"ignoreDifferences": rules, "syncPolicy": policy}));
+    names.iter().for_each(|name| {
+        app.edit(&format!("configmap/{name} --field-manager=controller"), json!({"data": {"key": "theirs"}}))
+    });
     app.drover("app diff @").exited(0);
 
     let push = |more: &str| {
-        app.repository.save("all.yaml", &names.map(|name| with(config_map(name), json!({"data": {"more": more}}))));
+        app.repository
+            .save("all.yaml", &names.map(|name| with(config_map(name), json!({"data": {"more": more}}))));
         app.until_synced(&app.push());
         names.map(|name| app.get(&format!("configmap/{name}"))["data"].take())
     };
@@ -84,10 +113,17 @@ fn ignored_fields_are_no_difference_and_a_sync_keeps_them_if_it_is_told_to() {
 #[test]
 fn what_has_left_is_pruned_only_as_the_policy_and_its_own_options_allow() {
     let kept = marked(config_map("kept"), "sync-options", "Prune=false");
-    let tolerated = marked(marked(config_map("tolerated"), "sync-options", "Prune=false"), "compare-options", "IgnoreExtraneous");
+    let tolerated = marked(
+        marked(config_map("tolerated"), "sync-options", "Prune=false"),
+        "compare-options",
+        "IgnoreExtraneous",
+    );
     let app = App::of("pruning", &[config_map("going"), config_map("staying"), kept, tolerated], json!({}));
     let copied = app.get("configmap/going")["metadata"]["annotations"].take();
-    app.kubectl().create(&[with(config_map("copy"), json!({"metadata": {"namespace": "pruning", "annotations": copied}}))]);
+    app.kubectl().create(&[with(
+        config_map("copy"),
+        json!({"metadata": {"namespace": "pruning", "annotations": copied}}),
+    )]);
     app.drover("app set @ --auto-prune=false").exited(0);
     app.repository.save("all.yaml", &[config_map("staying")]);
     let commit = app.push();
@@ -114,7 +150,10 @@ fn the_propagation_policy_decides_what_becomes_of_dependants() {
     let app = App::of("propagation", &[config_map("plain"), orphaning, config_map("staying")], json!({}));
     for owner in ["plain", "orphaning"] {
         let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": owner, "uid": app.get(&format!("configmap/{owner}"))["metadata"]["uid"]});
-        app.kubectl().create(&[with(config_map(&format!("of-{owner}")), json!({"metadata": {"namespace": "propagation", "ownerReferences": [reference]}}))]);
+        app.kubectl().create(&[with(
+            config_map(&format!("of-{owner}")),
+            json!({"metadata": {"namespace": "propagation", "ownerReferences": [reference]}}),
+        )]);
     }
     app.repository.save("all.yaml", &[config_map("staying")]);
     app.until_synced(&app.push());
@@ -125,17 +164,32 @@ fn the_propagation_policy_decides_what_becomes_of_dependants() {
 fn replace_drops_others_fields_and_only_with_force_recreates_and_never_a_namespace() {
     let objects = |value: &str| {
         let frozen = with(valued("frozen", value), json!({"immutable": true}));
-        vec![marked(valued("replaced", value), "sync-options", "Replace=true"), marked(frozen, "sync-options", "Replace=true,Force=true")]
+        vec![
+            marked(valued("replaced", value), "sync-options", "Replace=true"),
+            marked(frozen, "sync-options", "Replace=true,Force=true"),
+        ]
     };
-    let space = |value: &str| marked(with(namespace("replace-me"), json!({"metadata": {"labels": {"key": value}}})), "sync-options", "Replace=true,Force=true");
+    let space = |value: &str| {
+        marked(
+            with(namespace("replace-me"), json!({"metadata": {"labels": {"key": value}}})),
+            "sync-options",
+            "Replace=true,Force=true",
+        )
+    };
     let app = App::of("replace", &[objects("one"), vec![space("one")]].concat(), json!({}));
-    let uids = || ["configmap/replaced", "configmap/frozen", "namespace/replace-me"].map(|what| app.get(what)["metadata"]["uid"].take());
+    let uids = || {
+        ["configmap/replaced", "configmap/frozen", "namespace/replace-me"]
+            .map(|what| app.get(what)["metadata"]["uid"].take())
+    };
     let before = uids();
     app.edit("configmap/replaced", json!({"data": {"theirs": "yes"}}));
     app.repository.save("all.yaml", &[objects("two"), vec![space("two")]].concat());
     app.push();
     app.until_sync("Running", "everything in it would be lost");
-    assert_eq!(["replaced", "frozen"].map(|name| app.get(&format!("configmap/{name}"))["data"].take()), [json!({"key": "two"}), json!({"key": "two"})]);
+    assert_eq!(
+        ["replaced", "frozen"].map(|name| app.get(&format!("configmap/{name}"))["data"].take()),
+        [json!({"key": "two"}), json!({"key": "two"})]
+    );
     assert_eq!(std::array::from_fn(|index| uids()[index] == before[index]), [true, false, true]);
     app.drover("app terminate-op @").exited(0);
     app.until_sync("Failed", "terminated");

@@ -17,7 +17,10 @@ fn a_mass_prune_is_held_while_the_rest_syncs_and_an_approval_covers_only_what_wa
     let start = app.kubectl().revision();
     app.repository.save("all.yaml", &[maps(0..15), maps(50..51)].concat());
     let shown = app.until_at(&app.push(), "OutOfSync")["hold"].take();
-    assert_has(&app.until_notice("DeletionHeld", "25 objects would be deleted"), "drover approve application/mass");
+    assert_has(
+        &app.until_notice("DeletionHeld", "25 objects would be deleted"),
+        "drover approve application/mass",
+    );
     assert_eq!((app.maps().len(), &shown["kinds"]), (41, &json!({"ConfigMap": 25})));
 
     app.repository.save("all.yaml", &[maps(0..14), maps(50..51)].concat());
@@ -26,7 +29,9 @@ fn a_mass_prune_is_held_while_the_rest_syncs_and_an_approval_covers_only_what_wa
     assert_has(&app.drover(&format!("approve application/@ --digest {stale}")).refusal(), "has changed");
     app.patch(json!({"metadata": {"annotations": {"drover.dev/approved": stale}}}));
     assert_eq!(app.drover("app get @ --refresh -o json").exited(0).json()["status"]["hold"]["total"], 26);
-    let is_our_deletion = |change: &crate::support::Change| change.kind == "DELETED" && change.object["metadata"]["namespace"] == "mass";
+    let is_our_deletion = |change: &crate::support::Change| {
+        change.kind == "DELETED" && change.object["metadata"]["namespace"] == "mass"
+    };
     assert!(!app.kubectl().changes_since(start, "configmaps").iter().any(is_our_deletion));
 
     assert_has(&app.drover("approve application/@").exited(0).stdout, "map-14");
@@ -40,7 +45,8 @@ fn a_mass_prune_is_held_while_the_rest_syncs_and_an_approval_covers_only_what_wa
 
 #[test]
 fn a_prune_by_hand_is_held_too_and_finishes_once_it_is_approved() {
-    let app = App::of("by-hand", &[namespace("by-hand-precious"), config_map("a"), config_map("b")], json!({}));
+    let app =
+        App::of("by-hand", &[namespace("by-hand-precious"), config_map("a"), config_map("b")], json!({}));
     app.drover("app set @ --sync-policy none").exited(0);
     app.repository.save("all.yaml", &[config_map("a")]);
     let commit = app.repository.commit();
@@ -54,7 +60,11 @@ fn a_prune_by_hand_is_held_too_and_finishes_once_it_is_approved() {
 
 #[test]
 fn deleting_an_application_takes_its_objects_only_with_the_finalizer_and_that_is_held_too() {
-    let objects = [namespace("cascade-precious"), config_map("going"), marked(config_map("kept"), "sync-options", "Delete=false")];
+    let objects = [
+        namespace("cascade-precious"),
+        config_map("going"),
+        marked(config_map("kept"), "sync-options", "Delete=false"),
+    ];
     let app = App::of("cascade", &objects, json!({}));
     app.kubectl().run(&format!("delete {}", app.address()));
     let commit = app.create(json!({}));

@@ -9,19 +9,30 @@ use crate::support::{Cluster, assert_has, until};
 #[test]
 fn a_projects_limits_on_sources_destinations_kinds_and_times_are_enforced() {
     let app = App::prepare("limited");
-    app.repository.save("all.yaml", &[config_map("a"), with(config_map("b"), json!({"metadata": {"namespace": "default"}})), namespace("limited")]);
+    app.repository.save(
+        "all.yaml",
+        &[
+            config_map("a"),
+            with(config_map("b"), json!({"metadata": {"namespace": "default"}})),
+            namespace("limited"),
+        ],
+    );
     let commit = app.create(json!({"project": "limited", "syncPolicy": {"automated": {}}}));
     app.until_notice("InvalidSpecError", "there is no AppProject limited");
     let metadata = json!({"name": "limited", "namespace": "openshift-gitops"});
     app.kubectl().create(&[json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": metadata, "spec": {"sourceRepos": ["https://git.example/*"]}})]);
-    let allow = |spec: Value| app.kubectl().patch("-n openshift-gitops appproject/limited", &json!({"spec": spec}));
+    let allow =
+        |spec: Value| app.kubectl().patch("-n openshift-gitops appproject/limited", &json!({"spec": spec}));
     let to = |pattern: &str| json!({"destinations": [{"server": "*", "namespace": pattern}]});
     let always = json!([{"kind": "deny", "schedule": "* * * * *", "duration": "1h", "applications": ["*"]}]);
     let steps = [
         ("does not allow the repository", json!({"sourceRepos": ["*"]})),
         ("does not allow the destination", to("limit*")),
         ("does not allow the namespace default", to("*")),
-        ("Namespace limited: the project limited does not allow its kind", json!({"clusterResourceWhitelist": [{"group": "", "kind": "Namespace"}], "syncWindows": always})),
+        (
+            "Namespace limited: the project limited does not allow its kind",
+            json!({"clusterResourceWhitelist": [{"group": "", "kind": "Namespace"}], "syncWindows": always}),
+        ),
     ];
     for (refusal, remedy) in steps {
         app.until_notice("InvalidSpecError", refusal);
@@ -36,7 +47,10 @@ fn a_projects_limits_on_sources_destinations_kinds_and_times_are_enforced() {
 
     let elsewhere = with(app.manifest(json!({})), json!({"metadata": {"namespace": "limited"}}));
     app.kubectl().create(&[elsewhere]);
-    until(|| app.get("application/limited")["status"]["conditions"].to_string(), |conditions| conditions.contains("sourceNamespaces"));
+    until(
+        || app.get("application/limited")["status"]["conditions"].to_string(),
+        |conditions| conditions.contains("sourceNamespaces"),
+    );
 }
 
 #[test]
@@ -64,7 +78,8 @@ fn a_destination_is_found_through_its_secret_and_an_unknown_one_is_never_the_loc
 
 #[test]
 fn an_object_can_move_between_applications_and_they_do_not_fight_over_it() {
-    let healing = json!({"destination": {"namespace": "first"}, "syncPolicy": {"automated": {"selfHeal": true}}});
+    let healing =
+        json!({"destination": {"namespace": "first"}, "syncPolicy": {"automated": {"selfHeal": true}}});
     let first = App::of("first", &[config_map("own"), config_map("shared")], healing.clone());
     let uid = first.get("configmap/shared")["metadata"]["uid"].take();
     let second = App::of("second", &[config_map("shared")], healing);

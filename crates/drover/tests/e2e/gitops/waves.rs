@@ -21,9 +21,17 @@ fn a_wave_waits_for_the_health_of_the_one_before_and_hooks_run_around_them() {
     let template = json!({"spec": pod("")["spec"]});
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": "migrate-"}, "spec": {"template": template}});
     let before = marked(marked(job, "hook", "PreSync"), "hook-delete-policy", "HookSucceeded");
-    let hooks = [before, marked(pod("after"), "hook", "PostSync"), marked(config_map("failed"), "hook", "SyncFail"), marked(config_map("skipped"), "hook", "Skip")];
+    let hooks = [
+        before,
+        marked(pod("after"), "hook", "PostSync"),
+        marked(config_map("failed"), "hook", "SyncFail"),
+        marked(config_map("skipped"), "hook", "Skip"),
+    ];
     app.repository.save("hooks.yaml", &hooks);
-    app.repository.save("all.yaml", &[in_wave(2, config_map("late")), in_wave(1, pod("gate")), in_wave(-1, config_map("early"))]);
+    app.repository.save(
+        "all.yaml",
+        &[in_wave(2, config_map("late")), in_wave(1, pod("gate")), in_wave(-1, config_map("early"))],
+    );
     let commit = app.create(automated());
 
     app.until_sync("Running", "the PreSync hook Job waves/migrate-");
@@ -35,7 +43,10 @@ fn a_wave_waits_for_the_health_of_the_one_before_and_hooks_run_around_them() {
     app.until_sync("Running", "the PostSync hook Pod waves/after");
     app.end_pod("after", "Succeeded");
     assert_eq!(app.until_synced(&commit)["operationState"]["phase"], "Succeeded");
-    assert_eq!((app.maps(), app.kubectl().list("-n waves jobs")), (vec!["early".into(), "late".into()], vec![]));
+    assert_eq!(
+        (app.maps(), app.kubectl().list("-n waves jobs")),
+        (vec!["early".into(), "late".into()], vec![])
+    );
 
     // The next sync replaces the hook of a fixed name, which fails this time.
     let first = app.get("pod/after")["metadata"]["uid"].take();
@@ -50,8 +61,13 @@ fn a_wave_waits_for_the_health_of_the_one_before_and_hooks_run_around_them() {
 
 #[test]
 fn a_newer_commit_replaces_a_sync_that_is_retrying_or_waiting() {
-    let app = App::of("stuck", &[config_map("a"), config_map("old")], json!({"syncPolicy": {"retry": {"limit": -1, "backoff": {"duration": "1s", "factor": 1}}}}));
-    app.repository.save("all.yaml", &[config_map("a"), with(config_map("bad"), json!({"data": {"no spaces": ""}}))]);
+    let app = App::of(
+        "stuck",
+        &[config_map("a"), config_map("old")],
+        json!({"syncPolicy": {"retry": {"limit": -1, "backoff": {"duration": "1s", "factor": 1}}}}),
+    );
+    app.repository
+        .save("all.yaml", &[config_map("a"), with(config_map("bad"), json!({"data": {"no spaces": ""}}))]);
     app.push();
     let status = app.until(|status| status["operationState"]["retryCount"].as_i64() > Some(1));
     assert_has(status["operationState"]["message"].as_str().unwrap(), "all.yaml:4: ConfigMap bad");
@@ -88,11 +104,16 @@ fn a_kind_must_be_served_or_come_with_its_crd_unless_the_object_says_otherwise()
     let app = App::prepare("kinds");
     let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "a"}});
     app.repository.save("all.yaml", &[config_map("a"), widget.clone()]);
-    app.create(json!({"syncPolicy": {"automated": {}, "retry": {"limit": 1, "backoff": {"duration": "1s"}}}}));
+    app.create(
+        json!({"syncPolicy": {"automated": {}, "retry": {"limit": 1, "backoff": {"duration": "1s"}}}}),
+    );
     assert_eq!(app.until_sync("Failed", "SkipDryRunOnMissingResource")["operationState"]["retryCount"], 1);
     assert_eq!(app.maps(), [""; 0]);
 
-    app.repository.save("all.yaml", &[config_map("a"), marked(widget.clone(), "sync-options", "SkipDryRunOnMissingResource=true")]);
+    app.repository.save(
+        "all.yaml",
+        &[config_map("a"), marked(widget.clone(), "sync-options", "SkipDryRunOnMissingResource=true")],
+    );
     app.push();
     until(|| app.maps(), |maps| *maps == ["a"]);
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});

@@ -65,7 +65,8 @@ impl Fleet {
 
     /// Like [`Fleet::start`], with these words after `up`.
     pub fn follow(&mut self, words: &str) {
-        let mut up = Running::start(&mut drover(self.directory.path(), &format!("up {words}")), self.path("up.log"));
+        let mut up =
+            Running::start(&mut drover(self.directory.path(), &format!("up {words}")), self.path("up.log"));
         up.until_it_says("What to try next");
         self.up = Some(up);
     }

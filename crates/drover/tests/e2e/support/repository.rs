@@ -29,8 +29,17 @@ impl Repository {
 
     pub fn git(&self, words: &str) -> String {
         let mut git = Command::new("git");
-        git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(["-c", "user.name=test", "-c", "user.email=test@example"]);
-        run(git.current_dir(self.scratch.path("repository")).args(words.split_whitespace())).exited(0).stdout.trim().to_owned()
+        git.env("GIT_CONFIG_GLOBAL", "/dev/null").args([
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example",
+        ]);
+        run(git.current_dir(self.scratch.path("repository")).args(words.split_whitespace()))
+            .exited(0)
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     pub fn write(&self, file: &str, text: &str) {
