@@ -15,7 +15,6 @@ pub enum Subsystem {
     Nodes,
     Machines,
     Gitops,
-    /// This and the next have kinds, and no controllers.
     Sites,
     Policies,
 }
@@ -34,6 +33,12 @@ pub enum Part {
     MachineLifecycle,
     /// Syncing Applications
     Gitops,
+    /// Bare-metal hosts, through their BMCs
+    Hosts,
+    /// ClusterInstances, ClusterDeployments and the import of managed clusters
+    Clusters,
+    /// Placing, evaluating and rolling out policies
+    Policies,
 }
 
 impl Subsystem {
@@ -80,13 +85,16 @@ impl Subsystem {
 }
 
 impl Part {
-    pub const ALL: [Self; 3] = [Self::Nodes, Self::Machines, Self::Gitops];
+    pub const ALL: [Self; 6] =
+        [Self::Nodes, Self::Machines, Self::Gitops, Self::Hosts, Self::Clusters, Self::Policies];
 
     pub fn subsystem(self) -> Subsystem {
         match self {
             Self::Nodes => Subsystem::Nodes,
             Self::Machines | Self::Machinesets | Self::MachineLifecycle => Subsystem::Machines,
             Self::Gitops => Subsystem::Gitops,
+            Self::Hosts | Self::Clusters => Subsystem::Sites,
+            Self::Policies => Subsystem::Policies,
         }
     }
 }
@@ -118,14 +126,18 @@ async fn create_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<()> {
 }
 
 /// Runs these controllers. It returns only if one has crashed, since the rest must not go on without it.
+///
+/// Controllers that are confined dial nothing beyond loopback.
 pub async fn run(
     cluster: &Cluster,
     parts: &[Part],
     providers: Providers,
     gitops: Option<drover_gitops::Settings>,
+    is_confined: bool,
 ) -> anyhow::Error {
     let mut controllers = tokio::task::JoinSet::new();
     let has = |part| parts.contains(&part);
+    tracing::debug!("starting {parts:?}; confined to loopback: {is_confined}");
     if has(Part::Nodes) {
         controllers.spawn(drover_nodes::controller::run(cluster.clone()));
     }

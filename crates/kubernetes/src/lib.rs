@@ -14,6 +14,7 @@ pub mod node;
 mod queue;
 pub mod rollout_lease;
 pub mod selector;
+pub mod spoke;
 pub mod tracking;
 
 pub use cache::{Cache, Key, watch_complaint};

@@ -73,5 +73,5 @@ async fn serve(
         .collect();
     tracing::info!("running {}", names.join(", "));
     // Hollow hosts live in the state directory of `up`, so there is no provider here.
-    Err(subsystems::run(&cluster, &parts, Providers::default(), gitops).await)
+    Err(subsystems::run(&cluster, &parts, Providers::default(), gitops, false).await)
 }

@@ -38,7 +38,7 @@ pub struct Arguments {
     /// With --once, give up after this long without progress
     #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "once")]
     timeout: u32,
-    /// Let Applications write to clusters beyond this machine
+    /// Dial clusters and BMCs beyond this machine
     #[arg(long)]
     live: bool,
     #[command(flatten)]
@@ -113,7 +113,7 @@ async fn serve(
 ) -> anyhow::Result<Outcome> {
     let cluster = Connection::through(&state.kubeconfig()).open().await?;
     let prepare = async |subsystem: Subsystem| {
-        match crds::ownership(&cluster, &subsystem.crds()).await? {
+        let foreign = match crds::ownership(&cluster, &subsystem.crds()).await? {
             // A source may have brought its own.
             crds::Ownership::Foreign(crd)
                 if ![Subsystem::Nodes, Subsystem::Machines].contains(&subsystem) =>
@@ -122,12 +122,14 @@ async fn serve(
                     "the CRDs of {} are left alone, because something else installed {crd}",
                     subsystem.name()
                 );
+                Some(subsystem)
             }
-            _ => crds::install(&cluster, &subsystem.crds()).await?,
-        }
-        subsystem.create_built_ins(&cluster, NAMESPACE).await
+            _ => crds::install(&cluster, &subsystem.crds()).await.map(|()| None)?,
+        };
+        subsystem.create_built_ins(&cluster, NAMESPACE).await.map(|()| foreign)
     };
-    futures::future::try_join_all(Subsystem::ALL.map(prepare)).await?;
+    let prepared = futures::future::try_join_all(Subsystem::ALL.map(prepare)).await?;
+    let foreign: Vec<_> = prepared.into_iter().flatten().collect();
     let application = source::install(&cluster, state.path(), source.as_ref()).await?;
     let tree = source.and_then(|source| source.tree);
     let settings = Settings {
@@ -142,9 +144,9 @@ async fn serve(
         }
     };
     tokio::select! {
-        outcome = run_fleet(arguments, state, plane, &cluster, application) => outcome,
+        outcome = run_fleet(arguments, state, plane, &cluster, application, &foreign) => outcome,
         () = state.deleted() => bail!("the state directory has been deleted, so the fleet is gone"),
-        failure = subsystems::run(&cluster, &[Part::Gitops], Providers::default(), Some(settings)) => Err(failure),
+        failure = subsystems::run(&cluster, &[Part::Gitops], Providers::default(), Some(settings), !arguments.live) => Err(failure),
         () = follow => bail!("the source is no longer followed"),
     }
 }
@@ -155,6 +157,7 @@ async fn run_fleet(
     plane: &mut ControlPlane,
     cluster: &Cluster,
     application: Option<String>,
+    foreign: &[Subsystem],
 ) -> anyhow::Result<Outcome> {
     // Before any other controller runs, so that each sees the whole source at once.
     if let Some(name) = application {
@@ -164,6 +167,8 @@ async fn run_fleet(
     let fleet =
         Arc::new(Fleet::open(cluster.clone(), state.path(), Arc::new(NodeAgent::new(cluster.clone())))?);
     let providers = Providers(vec![Arc::new(HollowProvider(fleet.clone()))]);
+    let is_ours = |part: &Part| *part != Part::Gitops && !foreign.contains(&part.subsystem());
+    let parts: Vec<_> = Part::ALL.into_iter().filter(is_ours).collect();
     let progress = Progress { cluster, fleet: &fleet, arguments };
     let follow = async {
         if arguments.once {
@@ -175,7 +180,7 @@ async fn run_fleet(
     tokio::select! {
         outcome = follow => outcome,
         failure = plane.exited() => Err(failure.into()),
-        failure = subsystems::run(cluster, &[Part::Nodes, Part::Machines], providers, None) => Err(failure),
+        failure = subsystems::run(cluster, &parts, providers, None, !arguments.live) => Err(failure),
         _ = fleet.run_pods() => bail!("pods are no longer simulated"),
     }
 }
