@@ -69,11 +69,13 @@ pub fn site_crds() -> Vec<CustomResourceDefinition> {
 /// The CRDs of policies and their placement.
 pub fn policy_crds() -> Vec<CustomResourceDefinition> {
     vec![
+        policy::ClusterGroupUpgrade::crd(),
         policy::ConfigurationPolicy::crd(),
         schemas::with_optional_spec(policy::ManagedClusterSet::crd()),
         schemas::with_optional_spec(policy::ManagedClusterSetBinding::crd()),
         policy::Placement::crd(),
         schemas::with_spec_at_top(policy::BindingDefinition::crd()),
+        schemas::with_optional_spec(policy::PlacementDecision::crd()),
         policy::PlacementRule::crd(),
         policy::Policy::crd(),
         policy::PolicySet::crd(),

@@ -4,8 +4,10 @@ mod binding;
 mod configuration;
 mod governance;
 mod placement;
+mod upgrade;
 
 pub use self::binding::*;
 pub use self::configuration::*;
 pub use self::governance::*;
 pub use self::placement::*;
+pub use self::upgrade::*;

@@ -1,4 +1,4 @@
-//! The health of placements and sets. Policies themselves are assessed by GitOps, as Argo CD assesses them.
+//! The health of placements, sets and upgrades. Policies themselves are assessed by GitOps, as Argo CD assesses them.
 
 use drover_api::Condition;
 use drover_kubernetes::conditions::{find, holding};
@@ -35,6 +35,7 @@ fn assessor(group: &str, kind: &str) -> Option<Assessor> {
         ("cluster.open-cluster-management.io", "ManagedClusterSetBinding") => set_binding,
         ("cluster.open-cluster-management.io", "Placement") => placement,
         ("policy.open-cluster-management.io", "PolicySet") => policy_set,
+        ("ran.openshift.io", "ClusterGroupUpgrade") => upgrade,
         _ => return None,
     })
 }
@@ -78,6 +79,17 @@ fn policy_set<'a>(status: &'a Value, _: &'a [Condition]) -> Verdict<'a> {
     }
 }
 
+fn upgrade<'a>(_: &'a Value, all: &'a [Condition]) -> Verdict<'a> {
+    let latest = all.last()?;
+    let health = match (latest.kind.as_str(), latest.status.as_str(), latest.reason.as_str()) {
+        ("Succeeded", "True", _) => return Some((Health::Healthy, "")),
+        ("Succeeded", ..) | (.., "NotSupported") => Health::Degraded,
+        (.., "NotEnabled") => Health::Paused,
+        _ => Health::Progressing,
+    };
+    Some((health, cause(latest)))
+}
+
 #[cfg(test)]
 mod tests {
     use drover_kubernetes::Health::{Degraded, Healthy, Progressing};
@@ -101,7 +113,7 @@ mod tests {
                 None => without_health.push(kind),
             }
         }
-        assert_eq!(without_health, ["ConfigurationPolicy", "PlacementBinding", "PlacementRule", "Policy"]);
+        assert_eq!(without_health, ["ConfigurationPolicy", "PlacementBinding", "PlacementDecision", "PlacementRule", "Policy"]);
     }
 
     #[test]
@@ -120,6 +132,20 @@ mod tests {
             let (health, cause) = assessed("cluster.open-cluster-management.io", kind, status).unwrap();
             assert_eq!(health, expected, "{reason}");
             assert!(health == Healthy || cause == reason, "{cause}");
+        }
+    }
+
+    #[test]
+    fn an_upgrade_is_as_its_latest_condition_says() {
+        for (kind, status, reason, expected) in [
+            ("Progressing", "False", "NotEnabled", Health::Paused),
+            ("Progressing", "True", "InProgress", Progressing),
+            ("Validated", "False", "NotSupported", Degraded),
+            ("Succeeded", "False", "TimedOut", Degraded),
+            ("Succeeded", "True", "Completed", Healthy),
+        ] {
+            let status = json!({"conditions": [{"type": kind, "status": status, "reason": reason}]});
+            assert_eq!(assessed("ran.openshift.io", "ClusterGroupUpgrade", status).unwrap().0, expected);
         }
     }
 

@@ -110,6 +110,12 @@ pub struct PolicyStatus {
     /// In a cluster's copy, the verdict on each rule.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<TemplateCompliance>,
+    /// In a cluster's copy, the generation that the verdict is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// What drover leaves undone, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
     /// Stored, but not acted on.
     #[serde(flatten)]
     pub others: Others,

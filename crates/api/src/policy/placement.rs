@@ -261,3 +261,11 @@ pub struct ManagedClusterSetBindingSpec {
     #[serde(flatten)]
     pub others: Others,
 }
+
+/// Nothing: a decision has only a status.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "cluster.open-cluster-management.io", version = "v1beta1", kind = "PlacementDecision")]
+#[kube(plural = "placementdecisions", namespaced)]
+#[kube(status = "PlacementRuleStatus", derive = "Default", derive = "PartialEq")]
+#[kube(doc = "Some of the clusters that a Placement has chosen.")]
+pub struct PlacementDecisionSpec {}

@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use drover_kubernetes::Id;
 use drover_kubernetes::selector::Selector;
-use drover_plan::{Clusters, Kind, State, items, labels, text};
+use drover_plan::{Clusters, Kind, State, items, text};
 use serde_json::{Value, json};
 
 use super::GROUP;
 use super::policy::{Policy, enforces};
+use crate::selection::{self, Choice, Index};
 
 const CLUSTERS: &str = "cluster.open-cluster-management.io";
 pub(super) const MANAGED: Kind = (CLUSTERS, "ManagedCluster");
@@ -18,8 +19,6 @@ pub(super) const SET_BINDING: Kind = (CLUSTERS, "ManagedClusterSetBinding");
 pub(super) const RULE: Kind = ("apps.open-cluster-management.io", "PlacementRule");
 pub(super) const BINDING: Kind = (GROUP, "PlacementBinding");
 pub(super) const POLICY_SET: Kind = (GROUP, "PolicySet");
-
-const SET_LABEL: &str = "cluster.open-cluster-management.io/clusterset";
 
 /// Where one policy goes.
 #[derive(Default)]
@@ -34,20 +33,18 @@ pub(super) struct Placed {
 
 pub(super) struct Placements<'a> {
     state: &'a State,
-    clusters: &'a Clusters,
+    clusters: Index<'a>,
     is_live: bool,
     /// The bindings of each policy, by its namespace and name.
     bindings: HashMap<(&'a str, String), Vec<Value>>,
     /// The cluster sets that each namespace may use.
     sets: HashMap<&'a str, Vec<String>>,
-    /// The clusters that have each label and value, so that a policy for each site is not tried on every site.
-    index: HashMap<(&'a str, &'a str), Vec<&'a String>>,
 }
 
 impl<'a> Placements<'a> {
     pub fn new(state: &'a State, clusters: &'a Clusters, is_live: bool) -> Self {
-        let (bindings, sets, index) = Default::default();
-        let mut all = Self { state, clusters, is_live, bindings, sets, index };
+        let clusters = Index::new(clusters.iter().map(|(name, cluster)| (name.as_str(), &cluster.labels)));
+        let mut all = Self { state, clusters, is_live, bindings: HashMap::new(), sets: HashMap::new() };
         for object in state.of_kind(BINDING) {
             let (binding, namespace) = (object.value(), &*object.id().namespace);
             for subject in items(&binding["subjects"]) {
@@ -65,12 +62,6 @@ impl<'a> Placements<'a> {
         }
         for object in state.of_kind(SET_BINDING) {
             all.sets.entry(&object.id().namespace).or_default().push(object.id().name.to_string());
-        }
-        for (name, cluster) in clusters {
-            cluster
-                .labels
-                .iter()
-                .for_each(|(key, value)| all.index.entry((key, value)).or_default().push(name));
         }
         all
     }
@@ -92,33 +83,10 @@ impl<'a> Placements<'a> {
             let reference = &binding["placementRef"];
             let kind = if reference["kind"] == RULE.1 { RULE } else { PLACEMENT };
             let Some(spec) = self.spec(kind, &id.namespace, text(&reference["name"])) else { continue };
-            let predicates = items(&spec["predicates"])
-                .iter()
-                .map(|each| &each["requiredClusterSelector"]["labelSelector"]);
-            let mut selectors: Vec<_> = predicates.collect();
-            selectors.extend(selectors.is_empty().then_some(&spec["clusterSelector"]));
-            let named: Vec<_> = items(&spec["clusters"]).iter().map(|each| text(&each["name"])).collect();
             let sets = (kind == PLACEMENT).then(|| self.set_selectors(&id.namespace, &spec)).flatten();
-            for raw in selectors {
-                let Some(selector) = parse(raw) else { continue };
-                let description =
-                    if selector.is_empty() { "an empty selector".to_owned() } else { selector.to_string() };
-                placed.selection.insert(if named.is_empty() {
-                    description
-                } else {
-                    format!("the names {}", named.join(", "))
-                });
-                let is_picked = |name: &&String| {
-                    let picks = |selector: &Selector| {
-                        selector.is_empty()
-                            || self.clusters.get(*name).is_some_and(|each| selector.picks(&each.labels))
-                    };
-                    picks(&selector)
-                        && (named.is_empty() || named.contains(&name.as_str()))
-                        && sets.as_ref().is_none_or(|sets| sets.iter().any(picks))
-                };
-                placed.clusters.extend(self.candidates(raw).into_iter().filter(is_picked).cloned());
-            }
+            let choice = Choice::new(&spec, sets);
+            placed.selection.extend(choice.descriptions());
+            placed.clusters.extend(choice.among(&self.clusters, |_, _| true).into_iter().map(str::to_owned));
         }
         placed
     }
@@ -141,46 +109,7 @@ impl<'a> Placements<'a> {
             None if asked.is_empty() => return None,
             None => asked,
         };
-        let selectors = |name: &str| {
-            let own = self.spec(CLUSTER_SET, "", name).unwrap_or_default()["clusterSelector"].clone();
-            let member = json!({"matchLabels": {SET_LABEL: name}});
-            match name {
-                _ if own["selectorType"] == "LabelSelector" => vec![own["labelSelector"].clone()],
-                "global" => vec![Value::Null],
-                "default" => vec![
-                    member,
-                    json!({"matchExpressions": [{"key": SET_LABEL, "operator": "DoesNotExist"}]}),
-                ],
-                _ => vec![member],
-            }
-        };
-        Some(usable.into_iter().flat_map(selectors).filter_map(|raw| parse(&raw)).collect())
+        let selectors = |name| selection::members(name, &self.spec(CLUSTER_SET, "", name).unwrap_or_default());
+        Some(usable.into_iter().flat_map(selectors).collect())
     }
-
-    /// The clusters that pass the selector's narrowest term.
-    fn candidates(&self, selector: &Value) -> Vec<&'a String> {
-        let exact = labels(&selector["matchLabels"]).into_iter().map(|(key, value)| (key, vec![value]));
-        let lists = items(&selector["matchExpressions"]).iter().filter(|term| term["operator"] == "In");
-        let lists = lists.map(|term| {
-            (
-                text(&term["key"]).to_owned(),
-                items(&term["values"]).iter().map(|each| text(each).to_owned()).collect(),
-            )
-        });
-        let terms: Vec<(String, Vec<String>)> = exact.chain(lists).collect();
-        let index: &HashMap<(&str, &str), Vec<&'a String>> = &self.index;
-        let having = terms.iter().map(|(key, values)| {
-            values.iter().filter_map(|value| index.get(&(key.as_str(), value.as_str()))).collect::<Vec<_>>()
-        });
-        match having.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>()) {
-            Some(lists) => lists.into_iter().flatten().copied().collect(),
-            None => self.clusters.keys().collect(),
-        }
-    }
-}
-
-/// An absent selector picks every cluster, and one that is not valid picks none.
-fn parse(selector: &Value) -> Option<Selector> {
-    let selector = if selector.is_null() { json!({}) } else { selector.clone() };
-    Selector::new(&serde_json::from_value(selector).ok()?).ok()
 }
