@@ -60,7 +60,8 @@ impl Assignments {
 
     fn bind(&mut self, binding: &PlacementBinding, roots: &HashMap<Key, &Arc<Policy>>, choices: &Choices) {
         let (spec, beside) = (&binding.spec, |name: &str| Key { name: name.to_owned(), ..Key::of(binding) });
-        let mut placed = BoundPlacement { placement_binding: binding.name_any(), ..BoundPlacement::default() };
+        let mut placed =
+            BoundPlacement { placement_binding: binding.name_any(), ..BoundPlacement::default() };
         let (kind, field) = match spec.placement_ref.kind.as_str() {
             RULE => (RULE, &mut placed.placement_rule),
             PLACEMENT => (PLACEMENT, &mut placed.placement),
@@ -68,7 +69,8 @@ impl Assignments {
         };
         field.clone_from(&spec.placement_ref.name);
         let chosen = choices.get(&(kind, beside(&spec.placement_ref.name))).map_or(&[][..], Vec::as_slice);
-        let enforces = spec.binding_overrides.as_ref().is_some_and(|own| replica::enforces(&own.remediation_action));
+        let enforces =
+            spec.binding_overrides.as_ref().is_some_and(|own| replica::enforces(&own.remediation_action));
         for subject in &spec.subjects {
             let mut placed = placed.clone();
             let members = match subject.kind.as_str() {
@@ -155,7 +157,8 @@ mod tests {
     #[test]
     fn bindings_add_up_and_a_restricted_one_only_overrides() {
         let enforce = json!({"bindingOverrides": {"remediationAction": "Enforce"}});
-        let restricted = json!({"bindingOverrides": {"remediationAction": "enforce"}, "subFilter": "restricted"});
+        let restricted =
+            json!({"bindingOverrides": {"remediationAction": "enforce"}, "subFilter": "restricted"});
         let set = json!({"subjects": [{"apiGroup": "", "kind": "PolicySet", "name": "set"}]});
         let elsewhere = json!({"metadata": {"namespace": "other"}});
         let plain = || binding("one", "p", json!({}));
@@ -169,7 +172,9 @@ mod tests {
             (json!({"metadata": {"labels": {replica::ROOT_LABEL: "x"}}}), vec![plain()], ""),
         ] {
             let all = assigned(root, &bindings);
-            let shown = |name| Some(format!("{name}{}", if all.get(name, &key("p"))?.is_overridden { "!" } else { "" }));
+            let shown = |name| {
+                Some(format!("{name}{}", if all.get(name, &key("p"))?.is_overridden { "!" } else { "" }))
+            };
             assert_eq!(Vec::from_iter(["a", "b", "c"].into_iter().filter_map(shown)).join(" "), expected);
         }
     }

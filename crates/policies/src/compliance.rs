@@ -95,11 +95,17 @@ fn unmet(dependency: &Dependency, copies: &[Arc<Policy>]) -> Option<String> {
         "Policy" => copies.iter().find(|copy| copy.name_any() == *name).map(|copy| replica::verdict(copy)),
         _ => copies.iter().find_map(|copy| {
             let place = copy.spec.policy_templates.iter().position(|rule| {
-                rule.object_definition["kind"] == **kind && rule.object_definition["metadata"]["name"] == **name
+                rule.object_definition["kind"] == **kind
+                    && rule.object_definition["metadata"]["name"] == **name
             })?;
-            let current = copy.status.as_ref().filter(|status| status.observed_generation == copy.metadata.generation);
+            let current =
+                copy.status.as_ref().filter(|status| status.observed_generation == copy.metadata.generation);
             let is_evaluated = kind == "ConfigurationPolicy";
-            Some(current.filter(|_| is_evaluated).and_then(|status| Compliance::parse(&status.details.get(place)?.compliant)))
+            Some(
+                current
+                    .filter(|_| is_evaluated)
+                    .and_then(|status| Compliance::parse(&status.details.get(place)?.compliant)),
+            )
         }),
     };
     match found {
@@ -110,7 +116,12 @@ fn unmet(dependency: &Dependency, copies: &[Arc<Policy>]) -> Option<String> {
 }
 
 /// The status of a copy, given a verdict for each of its rules.
-pub(crate) fn copy_status(copy: &Policy, verdicts: &[Verdict], notices: Vec<String>, now: Timestamp) -> PolicyStatus {
+pub(crate) fn copy_status(
+    copy: &Policy,
+    verdicts: &[Verdict],
+    notices: Vec<String>,
+    now: Timestamp,
+) -> PolicyStatus {
     let (rules, before) = (&copy.spec.policy_templates, copy.status.clone().unwrap_or_default());
     let detail = |(place, (rule, verdict)): (usize, (&PolicyTemplate, &Verdict))| {
         let template_meta = Some(json!({"name": text(&rule.object_definition["metadata"]["name"])}));
@@ -118,12 +129,23 @@ pub(crate) fn copy_status(copy: &Policy, verdicts: &[Verdict], notices: Vec<Stri
         let mut history = earlier.map(|each| each.history.clone()).unwrap_or_default();
         let message = shortened(&verdict.message);
         if history.first().is_none_or(|latest| latest.message != message) {
-            history.insert(0, ComplianceEvent { last_timestamp: Some(Time(now)), message, ..ComplianceEvent::default() });
+            history.insert(
+                0,
+                ComplianceEvent { last_timestamp: Some(Time(now)), message, ..ComplianceEvent::default() },
+            );
             history.truncate(HISTORY);
         }
-        TemplateCompliance { template_meta, compliant: word(verdict.compliance), history, ..TemplateCompliance::default() }
+        TemplateCompliance {
+            template_meta,
+            compliant: word(verdict.compliance),
+            history,
+            ..TemplateCompliance::default()
+        }
     };
-    let counted = rules.iter().zip(verdicts).filter(|(rule, verdict)| !(rule.ignore_pending && verdict.compliance == Some(Pending)));
+    let counted = rules
+        .iter()
+        .zip(verdicts)
+        .filter(|(rule, verdict)| !(rule.ignore_pending && verdict.compliance == Some(Pending)));
     PolicyStatus {
         compliant: word(worst(counted.map(|(_, verdict)| verdict.compliance).chain([Some(Compliant)]))),
         details: rules.iter().zip(verdicts).enumerate().map(detail).collect(),
@@ -139,7 +161,11 @@ fn shortened(message: &str) -> String {
 }
 
 /// The status of an original, given the verdict of each of its clusters.
-pub(crate) fn root_status(root: &Policy, placement: Vec<BoundPlacement>, verdicts: &[(&str, Option<Compliance>)]) -> PolicyStatus {
+pub(crate) fn root_status(
+    root: &Policy,
+    placement: Vec<BoundPlacement>,
+    verdicts: &[(&str, Option<Compliance>)],
+) -> PolicyStatus {
     let entry = |(name, verdict): &(&str, Option<Compliance>)| ClusterCompliance {
         clustername: (*name).to_owned(),
         clusternamespace: (*name).to_owned(),
@@ -157,7 +183,11 @@ pub(crate) fn root_status(root: &Policy, placement: Vec<BoundPlacement>, verdict
 }
 
 /// The status of a set. `member` finds a Policy in the set's namespace.
-pub(crate) fn set_status(set: &PolicySet, placement: Vec<BoundPlacement>, member: impl Fn(&str) -> Option<Arc<Policy>>) -> PolicySetStatus {
+pub(crate) fn set_status(
+    set: &PolicySet,
+    placement: Vec<BoundPlacement>,
+    member: impl Fn(&str) -> Option<Arc<Policy>>,
+) -> PolicySetStatus {
     let (mut verdicts, mut remarks) = (Vec::new(), Vec::new());
     for name in &set.spec.policies {
         let found = member(name);
@@ -171,8 +201,17 @@ pub(crate) fn set_status(set: &PolicySet, placement: Vec<BoundPlacement>, member
         };
         remarks.extend(remark.map(|remark| format!("{name} {remark}")));
     }
-    let status_message = if remarks.is_empty() { "all its policies have a verdict".to_owned() } else { shortened(&remarks.join("; ")) };
-    PolicySetStatus { compliant: word(worst(verdicts.into_iter())), status_message, placement, ..PolicySetStatus::default() }
+    let status_message = if remarks.is_empty() {
+        "all its policies have a verdict".to_owned()
+    } else {
+        shortened(&remarks.join("; "))
+    };
+    PolicySetStatus {
+        compliant: word(worst(verdicts.into_iter())),
+        status_message,
+        placement,
+        ..PolicySetStatus::default()
+    }
 }
 
 /// Whether an object's annotations say that it has no templates, whatever its text looks like.
@@ -186,7 +225,8 @@ mod tests {
     use crate::testing::{minute, object, policy, with};
 
     fn rule(kind: &str, more: Value) -> Value {
-        let definition = json!({"apiVersion": format!("{GROUP}/v1"), "kind": kind, "metadata": {"name": "r"}});
+        let definition =
+            json!({"apiVersion": format!("{GROUP}/v1"), "kind": kind, "metadata": {"name": "r"}});
         with(json!({"objectDefinition": definition}), &more)
     }
 
@@ -208,13 +248,21 @@ mod tests {
     #[test]
     fn a_rule_waits_for_its_dependencies_and_an_unknown_kind_is_never_compliant() {
         let status = json!({"compliant": "Compliant", "observedGeneration": 1, "details": [{"compliant": "Compliant"}]});
-        let other = policy("ztp.a", json!({"spec": {"policy-templates": [rule("ConfigurationPolicy", json!({}))]}, "status": status}));
+        let other = policy(
+            "ztp.a",
+            json!({"spec": {"policy-templates": [rule("ConfigurationPolicy", json!({}))]}, "status": status}),
+        );
         let on = |kind, name, compliance| json!({"extraDependencies": [{"apiVersion": "", "kind": kind, "name": name, "compliance": compliance}]});
         let ignoring = with(on("Policy", "absent", "Compliant"), &json!({"ignorePending": true}));
         for (kind, more, message, overall) in [
             ("ConfigurationPolicy", on("Policy", "ztp.a", "Compliant"), "Compliant", "Compliant"),
             ("ConfigurationPolicy", on("ConfigurationPolicy", "r", "Compliant"), "Compliant", "Compliant"),
-            ("ConfigurationPolicy", on("Policy", "ztp.a", "NonCompliant"), "Policy ztp.a to be NonCompliant", "Pending"),
+            (
+                "ConfigurationPolicy",
+                on("Policy", "ztp.a", "NonCompliant"),
+                "Policy ztp.a to be NonCompliant",
+                "Pending",
+            ),
             ("ConfigurationPolicy", ignoring.clone(), "which this cluster does not have", "Compliant"),
             ("OperatorPolicy", ignoring, "drover does not evaluate the kind OperatorPolicy", "NonCompliant"),
         ] {
@@ -228,7 +276,8 @@ mod tests {
 
     #[test]
     fn history_grows_only_when_the_verdict_changes_and_is_bounded() {
-        let mut copy = Arc::unwrap_or_clone(policy("p", json!({"spec": {"policy-templates": [rule("x", json!({}))]}})));
+        let mut copy =
+            Arc::unwrap_or_clone(policy("p", json!({"spec": {"policy-templates": [rule("x", json!({}))]}})));
         for turn in 0..30 {
             let verdict = Verdict::of(vec![Ok("é".repeat(9000)), Err(format!("{}", turn / 2))]);
             let status = Some(copy_status(&copy, &[verdict], Vec::new(), minute(turn)));
@@ -237,7 +286,10 @@ mod tests {
         }
         let history = &copy.status.unwrap().details[0].history;
         assert_eq!(history.len(), HISTORY);
-        assert!(history[0].message.starts_with("NonCompliant; violation - 14;") && history[0].message.len() < 4200);
+        assert!(
+            history[0].message.starts_with("NonCompliant; violation - 14;")
+                && history[0].message.len() < 4200
+        );
     }
 
     #[test]
@@ -247,8 +299,11 @@ mod tests {
             "off" => Some(policy(name, json!({"spec": {"disabled": true}}))),
             _ => None,
         };
-        for (other, compliant, message) in [("off", "Compliant", "off is disabled"), ("gone", "", "gone does not exist")] {
-            let status = set_status(&object("s", json!({"spec": {"policies": ["good", other]}})), Vec::new(), member);
+        for (other, compliant, message) in
+            [("off", "Compliant", "off is disabled"), ("gone", "", "gone does not exist")]
+        {
+            let status =
+                set_status(&object("s", json!({"spec": {"policies": ["good", other]}})), Vec::new(), member);
             assert_eq!((status.compliant.as_str(), status.status_message.as_str()), (compliant, message));
         }
     }

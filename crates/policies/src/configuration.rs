@@ -40,7 +40,8 @@ pub(crate) struct Rule {
 impl Rule {
     /// `action` is the Policy's, which overrides the rule's own.
     pub fn read(definition: &Document, action: &str) -> Result<Self, String> {
-        let spec: ConfigurationPolicySpec = typed(&definition.value["spec"], "spec", definition.is_sensitive)?;
+        let spec: ConfigurationPolicySpec =
+            typed(&definition.value["spec"], "spec", definition.is_sensitive)?;
         if !spec.object_templates.is_empty() && !spec.object_templates_raw.is_empty() {
             return Err("it has both object-templates and object-templates-raw".to_owned());
         }
@@ -69,7 +70,9 @@ fn interval(given: &str) -> Result<Duration, String> {
         _ => (given.parse::<SignedDuration>().ok())
             .and_then(|signed| Duration::try_from(signed).ok())
             .map(|interval| interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL))
-            .ok_or_else(|| "an evaluationInterval must be like 10s or 1h30m, or be `watch` or `never`".to_owned()),
+            .ok_or_else(|| {
+                "an evaluationInterval must be like 10s or 1h30m, or be `watch` or `never`".to_owned()
+            }),
     }
 }
 
@@ -97,8 +100,14 @@ pub(crate) fn notices(definition: &Value) -> Vec<String> {
     let (spec, name) = (&definition["spec"], text(&definition["metadata"]["name"]));
     let recreates = |each: &Value| !["", "None"].contains(&text(&each["recreateOption"]));
     let ignored = [
-        (text(&spec["pruneObjectBehavior"]).starts_with("Delete"), "pruneObjectBehavior is not acted on, so its objects outlive it"),
-        (items(&spec["object-templates"]).iter().any(recreates), "recreateOption is not acted on, so no object is deleted to change it"),
+        (
+            text(&spec["pruneObjectBehavior"]).starts_with("Delete"),
+            "pruneObjectBehavior is not acted on, so its objects outlive it",
+        ),
+        (
+            items(&spec["object-templates"]).iter().any(recreates),
+            "recreateOption is not acted on, so no object is deleted to change it",
+        ),
         (spec.get("customMessage").is_some(), "customMessage is not acted on"),
     ];
     ignored.into_iter().filter(|(is_set, _)| *is_set).map(|(_, notice)| format!("{name}: {notice}")).collect()
@@ -107,11 +116,13 @@ pub(crate) fn notices(definition: &Value) -> Vec<String> {
 /// The names of those among a cluster's namespaces that a selector picks. One with no terms picks none.
 pub(crate) fn selected(selector: &NamespaceSelector, namespaces: &[Value]) -> Result<Vec<String>, String> {
     let has_labels = selector.match_labels.is_some() || selector.match_expressions.is_some();
-    let by_labels = json!({"matchLabels": selector.match_labels, "matchExpressions": selector.match_expressions});
+    let by_labels =
+        json!({"matchLabels": selector.match_labels, "matchExpressions": selector.match_expressions});
     let by_labels = selection::parse(&by_labels).ok_or("namespaceSelector.matchExpressions is not valid")?;
     let (include, exclude) = (patterns(&selector.include)?, patterns(&selector.exclude)?);
     let is_picked = |metadata: &&Value| {
-        let is_among = |patterns: &[Pattern]| patterns.iter().any(|each| each.matches(text(&metadata["name"])));
+        let is_among =
+            |patterns: &[Pattern]| patterns.iter().any(|each| each.matches(text(&metadata["name"])));
         (is_among(&include) || (include.is_empty() && has_labels))
             && !is_among(&exclude)
             && selection::picks(&by_labels, &labels(&metadata["labels"]))
@@ -124,7 +135,8 @@ pub(crate) fn selected(selector: &NamespaceSelector, namespaces: &[Value]) -> Re
 fn patterns(all: &[String]) -> Result<Vec<Pattern>, String> {
     // Go negates a class with `^`.
     let compile = |each: &String| {
-        Pattern::new(&each.replace("[^", "[!")).map_err(|error| format!("namespaceSelector has a bad pattern: {}", error.msg))
+        Pattern::new(&each.replace("[^", "[!"))
+            .map_err(|error| format!("namespaceSelector has a bad pattern: {}", error.msg))
     };
     all.iter().map(compile).collect()
 }

@@ -113,7 +113,10 @@ mod tests {
                 None => without_health.push(kind),
             }
         }
-        assert_eq!(without_health, ["ConfigurationPolicy", "PlacementBinding", "PlacementDecision", "PlacementRule", "Policy"]);
+        assert_eq!(
+            without_health,
+            ["ConfigurationPolicy", "PlacementBinding", "PlacementDecision", "PlacementRule", "Policy"]
+        );
     }
 
     #[test]

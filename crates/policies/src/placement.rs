@@ -63,7 +63,8 @@ impl<'a> Fleet<'a> {
         now: Timestamp,
     ) -> Self {
         let built_in = BUILT_IN_SETS.into_iter().map(|name| (name.to_owned(), Value::Null));
-        let sets: BTreeMap<_, _> = built_in.chain(sets.iter().map(|set| (set.name_any(), json!(set.spec)))).collect();
+        let sets: BTreeMap<_, _> =
+            built_in.chain(sets.iter().map(|set| (set.name_any(), json!(set.spec)))).collect();
         let mut bound = BTreeMap::<_, Vec<_>>::new();
         for binding in bindings.iter().filter(|binding| unbound(binding, &sets).is_none()) {
             bound.entry(binding.namespace().unwrap_or_default()).or_default().push(binding.name_any());
@@ -76,15 +77,21 @@ impl<'a> Fleet<'a> {
     pub fn place(&self, placement: &Placement, before: &BTreeSet<String>) -> (Vec<String>, PlacementStatus) {
         let (spec, raw) = (&placement.spec, json!(placement.spec));
         let bound = self.bound.get(&placement.namespace().unwrap_or_default()).map_or(&[][..], Vec::as_slice);
-        let usable = bound.iter().filter(|name| spec.cluster_sets.is_empty() || spec.cluster_sets.contains(name));
-        let usable: Vec<_> = usable.filter_map(|name| Some(selection::members(name, self.sets.get(name)?))).collect();
+        let usable =
+            bound.iter().filter(|name| spec.cluster_sets.is_empty() || spec.cluster_sets.contains(name));
+        let usable: Vec<_> =
+            usable.filter_map(|name| Some(selection::members(name, self.sets.get(name)?))).collect();
         let members = usable.concat();
         let choice = Choice::new(&raw, Some(members.clone()));
         let fault = misconfiguration(&raw, &choice);
         let mut reached = choice.among(&self.index, |predicate, name| {
             self.clusters.get(name).is_some_and(|cluster| {
                 has_claims(cluster, &predicate["claimSelector"])
-                    && cluster.spec.taints.iter().all(|taint| self.is_tolerated(taint, spec, before.contains(name)))
+                    && cluster
+                        .spec
+                        .taints
+                        .iter()
+                        .all(|taint| self.is_tolerated(taint, spec, before.contains(name)))
             })
         });
         reached.retain(|_| fault.is_none());
@@ -93,21 +100,43 @@ impl<'a> Fleet<'a> {
         let is_short = spec.number_of_clusters.is_some_and(|wanted| count(chosen.len()) < wanted);
         let has = format!("it has chosen {}", counted(chosen.len(), "cluster"));
         let (reason, message) = match chosen.len() {
-            _ if bound.is_empty() => {
-                ("NoManagedClusterSetBindings", "no ManagedClusterSetBinding offers a set to its namespace".into())
+            _ if bound.is_empty() => (
+                "NoManagedClusterSetBindings",
+                "no ManagedClusterSetBinding offers a set to its namespace".into(),
+            ),
+            _ if usable.is_empty() => {
+                ("NoIntersection", "none of its clusterSets is bound to its namespace".into())
             }
-            _ if usable.is_empty() => ("NoIntersection", "none of its clusterSets is bound to its namespace".into()),
-            0 if self.index.count(&members) == 0 => ("AllManagedClusterSetsEmpty", "its sets are empty".into()),
+            0 if self.index.count(&members) == 0 => {
+                ("AllManagedClusterSetsEmpty", "its sets are empty".into())
+            }
             0 => ("NoManagedClusterMatched", "no cluster passes its predicates and tolerations".into()),
             _ if is_short => ("NotAllDecisionsScheduled", format!("{has}, and no more pass")),
-            _ if spec.number_of_clusters.is_some() => ("AllDecisionsScheduled", format!("{has}, by name and not by score")),
+            _ if spec.number_of_clusters.is_some() => {
+                ("AllDecisionsScheduled", format!("{has}, by name and not by score"))
+            }
             _ => ("AllDecisionsScheduled", has),
         };
         let mut status = placement.status.clone().unwrap_or_default();
         status.number_of_selected_clusters = Some(count(chosen.len()));
-        let (all, verdict) = (&mut status.conditions, if fault.is_some() { "Misconfigured" } else { "Succeedconfigured" });
-        conditions::set(all, "PlacementMisconfigured", Some(fault.is_some()), verdict, fault.unwrap_or_default(), self.now);
-        conditions::set(all, "PlacementSatisfied", Some(reason == "AllDecisionsScheduled"), reason, &message, self.now);
+        let (all, verdict) =
+            (&mut status.conditions, if fault.is_some() { "Misconfigured" } else { "Succeedconfigured" });
+        conditions::set(
+            all,
+            "PlacementMisconfigured",
+            Some(fault.is_some()),
+            verdict,
+            fault.unwrap_or_default(),
+            self.now,
+        );
+        conditions::set(
+            all,
+            "PlacementSatisfied",
+            Some(reason == "AllDecisionsScheduled"),
+            reason,
+            &message,
+            self.now,
+        );
         (chosen, status)
     }
 
@@ -119,10 +148,16 @@ impl<'a> Fleet<'a> {
         reached.retain(|name| {
             let all = self.clusters.get(*name).map_or(&[][..], |cluster| conditions_of(cluster));
             let mut wanted = rule.spec.cluster_conditions.iter();
-            wanted.all(|wanted| conditions::find(all, &wanted.kind).is_some_and(|found| found.status == wanted.status))
+            wanted.all(|wanted| {
+                conditions::find(all, &wanted.kind).is_some_and(|found| found.status == wanted.status)
+            })
         });
         let chosen = limited(reached, rule.spec.cluster_replicas, &before);
-        let decision = |name: &String| Decision { cluster_name: name.clone(), cluster_namespace: name.clone(), ..Decision::default() };
+        let decision = |name: &String| Decision {
+            cluster_name: name.clone(),
+            cluster_namespace: name.clone(),
+            ..Decision::default()
+        };
         status.decisions = chosen.iter().map(decision).collect();
         (chosen, status)
     }
@@ -132,7 +167,14 @@ impl<'a> Fleet<'a> {
         let reason = if size == 0 { "NoClusterMatched" } else { "ClustersSelected" };
         let mut status = set.status.clone().unwrap_or_default();
         let message = format!("it has {}", counted(size, "cluster"));
-        conditions::set(&mut status.conditions, "ClusterSetEmpty", Some(size == 0), reason, &message, self.now);
+        conditions::set(
+            &mut status.conditions,
+            "ClusterSetEmpty",
+            Some(size == 0),
+            reason,
+            &message,
+            self.now,
+        );
         status
     }
 
@@ -169,7 +211,8 @@ fn misconfiguration(spec: &Value, choice: &Choice<'_>) -> Option<&'static str> {
     if predicates.clone().any(|each| !items(&each["celSelector"]["celExpressions"]).is_empty()) {
         return Some("drover does not evaluate celSelector, so it chooses no cluster");
     }
-    let is_valid = choice.is_valid() && predicates.all(|each| selection::parse(&each["claimSelector"]).is_some());
+    let is_valid =
+        choice.is_valid() && predicates.all(|each| selection::parse(&each["claimSelector"]).is_some());
     (!is_valid).then_some("a selector has an unknown operator, or values that do not suit its operator")
 }
 

@@ -29,7 +29,9 @@ pub fn is_root(policy: &Policy) -> bool {
 
 /// Whether it is a copy that this hub keeps for one of its clusters.
 pub(crate) fn is_ours(policy: &Policy) -> bool {
-    !is_root(policy) && policy.annotations().contains_key(SOURCE) && !policy.labels().contains_key(MIRROR_LABEL)
+    !is_root(policy)
+        && policy.annotations().contains_key(SOURCE)
+        && !policy.labels().contains_key(MIRROR_LABEL)
 }
 
 pub(crate) fn enforces(action: &str) -> bool {
@@ -51,13 +53,17 @@ fn version(root: &Policy) -> String {
 /// Why a policy can have no copies.
 pub(crate) fn obstacle(root: &Policy) -> Option<String> {
     (name(root).len() > LONGEST_NAME).then(|| {
-        format!("it goes to no cluster, because its namespace and name together have over {} characters", LONGEST_NAME - 1)
+        format!(
+            "it goes to no cluster, because its namespace and name together have over {} characters",
+            LONGEST_NAME - 1
+        )
     })
 }
 
 /// A copy's verdict, unless it is about an earlier version of the copy.
 pub(crate) fn verdict(copy: &Policy) -> Option<Compliance> {
-    let status = copy.status.as_ref().filter(|status| status.observed_generation == copy.metadata.generation)?;
+    let status =
+        copy.status.as_ref().filter(|status| status.observed_generation == copy.metadata.generation)?;
     Compliance::parse(&status.compliant)
 }
 
@@ -67,20 +73,30 @@ pub(crate) fn verdict_on(root: &Policy, copy: &Policy) -> Option<Compliance> {
 }
 
 /// The copy for a cluster, with its hub templates still to be resolved. `sets` has each PolicySet's members.
-pub(crate) fn build(root: &Policy, cluster: &str, is_enforced: bool, sets: &BTreeMap<Key, Vec<String>>) -> Policy {
+pub(crate) fn build(
+    root: &Policy,
+    cluster: &str,
+    is_enforced: bool,
+    sets: &BTreeMap<Key, Vec<String>>,
+) -> Policy {
     let mut copy = Policy::new(&name(root), root.spec.clone());
     let kept = |all: &BTreeMap<String, String>| {
         let mut all = all.clone();
         all.retain(|key, _| match key.split_once('/') {
             Some((GROUP, _)) => true,
             Some(("drover.dev", _)) => false,
-            _ => root.spec.copy_policy_metadata != Some(false) && ![tracking::OWNER, LAST_APPLIED].contains(&key.as_str()),
+            _ => {
+                root.spec.copy_policy_metadata != Some(false)
+                    && ![tracking::OWNER, LAST_APPLIED].contains(&key.as_str())
+            }
         });
         all
     };
     let (mut labels, mut annotations) = (kept(root.labels()), kept(root.annotations()));
     labels.insert(ROOT_LABEL.to_owned(), name(root));
-    labels.extend(["cluster-name", "cluster-namespace"].map(|key| (format!("{GROUP}/{key}"), cluster.to_owned())));
+    labels.extend(
+        ["cluster-name", "cluster-namespace"].map(|key| (format!("{GROUP}/{key}"), cluster.to_owned())),
+    );
     annotations.insert(SOURCE.to_owned(), version(root));
     annotations.insert("argocd.argoproj.io/compare-options".to_owned(), "IgnoreExtraneous".to_owned());
     copy.metadata.namespace = Some(cluster.to_owned());
@@ -97,7 +113,11 @@ pub(crate) fn build(root: &Policy, cluster: &str, is_enforced: bool, sets: &BTre
 }
 
 /// A dependency on originals, as dependencies on their copies.
-pub(crate) fn on_copies(dependency: &Dependency, home: &str, sets: &BTreeMap<Key, Vec<String>>) -> Vec<Dependency> {
+pub(crate) fn on_copies(
+    dependency: &Dependency,
+    home: &str,
+    sets: &BTreeMap<Key, Vec<String>>,
+) -> Vec<Dependency> {
     let namespace = if dependency.namespace.is_empty() { home } else { &dependency.namespace };
     let on_copy = |name: &String| Dependency {
         api_version: format!("{GROUP}/v1"),
@@ -134,8 +154,14 @@ mod tests {
     fn a_copy_is_named_for_its_original_and_belongs_to_no_application() {
         let metadata = json!({"labels": {"team": "a"}, "annotations": {"wave": "1", tracking::OWNER: "x", tracking::DIGEST: "y"}});
         let copy = build(&policy("p", json!({"metadata": metadata})), "east", true, &BTreeMap::new());
-        assert_eq!((Key::of(&copy).to_string().as_str(), copy.spec.remediation_action.as_str()), ("east/ztp.p", "enforce"));
-        assert_eq!(Vec::from_iter(copy.annotations().keys()), ["argocd.argoproj.io/compare-options", SOURCE, "wave"]);
+        assert_eq!(
+            (Key::of(&copy).to_string().as_str(), copy.spec.remediation_action.as_str()),
+            ("east/ztp.p", "enforce")
+        );
+        assert_eq!(
+            Vec::from_iter(copy.annotations().keys()),
+            ["argocd.argoproj.io/compare-options", SOURCE, "wave"]
+        );
         assert!(is_ours(&copy) && copy.labels().contains_key("team"));
         let bare = policy("p", json!({"metadata": metadata, "spec": {"copyPolicyMetadata": false}}));
         assert!(!build(&bare, "east", false, &BTreeMap::new()).labels().contains_key("team"));
@@ -146,17 +172,27 @@ mod tests {
     #[test]
     fn a_copy_depends_on_copies() {
         let on = |kind, namespace, name| json!({"apiVersion": "", "kind": kind, "namespace": namespace, "name": name, "compliance": "Compliant"});
-        let all = [on("Policy", "", "a"), on("Policy", "x", "b"), on("Policy", "", "y.c"), on("PolicySet", "", "set"), on("ConfigurationPolicy", "", "e")];
+        let all = [
+            on("Policy", "", "a"),
+            on("Policy", "x", "b"),
+            on("Policy", "", "y.c"),
+            on("PolicySet", "", "set"),
+            on("ConfigurationPolicy", "", "e"),
+        ];
         let sets = [(testing::key("set"), vec!["d".to_owned()])].into();
         let copy = build(&policy("p", json!({"spec": {"dependencies": all}})), "east", false, &sets);
-        assert_eq!(Vec::from_iter(copy.spec.dependencies.iter().map(|each| &each.name)), ["ztp.a", "x.b", "y.c", "ztp.d", "e"]);
+        assert_eq!(
+            Vec::from_iter(copy.spec.dependencies.iter().map(|each| &each.name)),
+            ["ztp.a", "x.b", "y.c", "ztp.d", "e"]
+        );
     }
 
     #[test]
     fn a_verdict_on_an_earlier_version_is_no_verdict() {
         let root = |generation: i64| policy("p", json!({"metadata": {"generation": generation}}));
         let mut copy = build(&root(1), "east", false, &BTreeMap::new());
-        copy.status = serde_json::from_value(json!({"compliant": "Compliant", "observedGeneration": 4})).unwrap();
+        copy.status =
+            serde_json::from_value(json!({"compliant": "Compliant", "observedGeneration": 4})).unwrap();
         for (original, own, expected) in [(1, 4, Some(Compliance::Compliant)), (2, 4, None), (1, 5, None)] {
             copy.metadata.generation = Some(own);
             assert_eq!(verdict_on(&root(original), &copy), expected);

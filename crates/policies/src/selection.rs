@@ -96,7 +96,8 @@ impl<'a> Choice<'a> {
         for (predicate, raw, selector) in &self.terms {
             let Some(selector) = selector else { continue };
             reached.extend(index.candidates(raw).into_iter().filter(|name| {
-                let is_picked = |by: &Selector| index.labels.get(name).is_some_and(|labels| picks(by, labels));
+                let is_picked =
+                    |by: &Selector| index.labels.get(name).is_some_and(|labels| picks(by, labels));
                 is_picked(selector)
                     && self.sets.as_ref().is_none_or(|sets| sets.iter().any(is_picked))
                     && passes(predicate, name)
@@ -110,11 +111,11 @@ impl<'a> Choice<'a> {
 pub(crate) fn members(name: &str, spec: &Value) -> Vec<Selector> {
     let (own, member) = (&spec["clusterSelector"], json!({"matchLabels": {SET_LABEL: name}}));
     let raw = match name {
-        _ if own["selectorType"] == "LabelSelector" => {
-            Vec::from_iter(own.get("labelSelector").cloned())
-        }
+        _ if own["selectorType"] == "LabelSelector" => Vec::from_iter(own.get("labelSelector").cloned()),
         "global" => vec![Value::Null],
-        "default" => vec![member, json!({"matchExpressions": [{"key": SET_LABEL, "operator": "DoesNotExist"}]})],
+        "default" => {
+            vec![member, json!({"matchExpressions": [{"key": SET_LABEL, "operator": "DoesNotExist"}]})]
+        }
         _ => vec![member],
     };
     raw.iter().filter_map(parse).collect()

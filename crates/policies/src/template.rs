@@ -62,7 +62,8 @@ impl Side {
     fn data(&self) -> Go {
         match self {
             Self::Hub { cluster, labels, policy_metadata } => {
-                let labels = Map::new(labels.iter().map(|(key, value)| (key.as_str(), value.as_str().into())));
+                let labels =
+                    Map::new(labels.iter().map(|(key, value)| (key.as_str(), value.as_str().into())));
                 Go::record([
                     ("ManagedClusterName", cluster.as_str().into()),
                     ("ManagedClusterLabels", Go::Map(labels.with_zero("".into()))),
@@ -87,7 +88,9 @@ pub(crate) fn mentions(value: &Value, part: &str) -> bool {
     match value {
         Value::String(text) => text.contains(part),
         Value::Array(items) => items.iter().any(|item| mentions(item, part)),
-        Value::Object(fields) => fields.iter().any(|(key, field)| key.contains(part) || mentions(field, part)),
+        Value::Object(fields) => {
+            fields.iter().any(|(key, field)| key.contains(part) || mentions(field, part))
+        }
         _ => false,
     }
 }

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use drover_api::Reference;
 use drover_api::policy::{
-    ClusterGroupUpgrade, ClusterGroupUpgradeStatus, ClusterMarks, ClusterOutcome, ClusterProgress, UpgradeProgress,
+    ClusterGroupUpgrade, ClusterGroupUpgradeStatus, ClusterMarks, ClusterOutcome, ClusterProgress,
+    UpgradeProgress,
 };
 use drover_api::site::ManagedCluster;
 use drover_kubernetes::{Key, conditions};
@@ -25,6 +26,8 @@ use crate::assignments::{Assignment, Assignments};
 use crate::placement::is_available;
 
 const SOAK: &str = "ran.openshift.io/soak-seconds";
+const AWAY: [&str; 2] =
+    ["cluster.open-cluster-management.io/unavailable", "cluster.open-cluster-management.io/unreachable"];
 const USUAL_MINUTES: i64 = 240;
 
 /// No clock is asked to wait longer, whatever a timeout says.
@@ -56,7 +59,8 @@ pub(crate) fn decide(upgrade: &ClusterGroupUpgrade, observed: &Observed<'_>) -> 
     let status = upgrade.status.clone().unwrap_or_default();
     let is_over = conditions::find(&status.conditions, SUCCEEDED).is_some();
     let has_started = conditions::holding(&status.conditions, PROGRESSING).is_some();
-    let mut run = Run { upgrade, observed, decision: Decision { status, marks: Vec::new(), look_again: None } };
+    let mut run =
+        Run { upgrade, observed, decision: Decision { status, marks: Vec::new(), look_again: None } };
     if !is_over && upgrade.metadata.deletion_timestamp.is_none() && (has_started || run.start()) {
         run.advance();
     }
@@ -83,14 +87,24 @@ pub(crate) fn enforced(upgrade: &ClusterGroupUpgrade, cluster: &str) -> Vec<Key>
 /// The merge patch that makes some marks, unless the cluster has them.
 pub(crate) fn patch(cluster: &ManagedCluster, marks: &ClusterMarks) -> Option<Value> {
     let changes = |own: &drover_plan::Labels, added: &drover_plan::Labels, removed: Vec<&String>| {
-        let removed_now = removed.iter().filter(|key| own.contains_key(**key)).map(|key| ((*key).clone(), Value::Null));
-        let added = added.iter().filter(|(key, value)| own.get(*key) != Some(value) && !removed.contains(key));
-        added.map(|(key, value)| (key.clone(), json!(value))).chain(removed_now).collect::<serde_json::Map<_, _>>()
+        let removed_now =
+            removed.iter().filter(|key| own.contains_key(**key)).map(|key| ((*key).clone(), Value::Null));
+        let added =
+            added.iter().filter(|(key, value)| own.get(*key) != Some(value) && !removed.contains(key));
+        added
+            .map(|(key, value)| (key.clone(), json!(value)))
+            .chain(removed_now)
+            .collect::<serde_json::Map<_, _>>()
     };
     let removed = marks.remove_cluster_labels.iter().chain(marks.delete_cluster_labels.keys()).collect();
     let labels = changes(cluster.labels(), &marks.add_cluster_labels, removed);
-    let annotations = changes(cluster.annotations(), &marks.add_cluster_annotations, marks.remove_cluster_annotations.iter().collect());
-    (!labels.is_empty() || !annotations.is_empty()).then(|| json!({"metadata": {"labels": labels, "annotations": annotations}}))
+    let annotations = changes(
+        cluster.annotations(),
+        &marks.add_cluster_annotations,
+        marks.remove_cluster_annotations.iter().collect(),
+    );
+    (!labels.is_empty() || !annotations.is_empty())
+        .then(|| json!({"metadata": {"labels": labels, "annotations": annotations}}))
 }
 
 fn key(reference: &Reference) -> Key {
@@ -111,18 +125,32 @@ impl Run<'_> {
             let number = self.progress().current_batch.unwrap_or(1).max(1);
             let plan = &self.decision.status.remediation_plan;
             let batch = usize::try_from(number - 1).ok().and_then(|at| plan.get(at)).cloned();
-            let (Some(batch), count) = (batch, i64::try_from(plan.len()).unwrap_or(i64::MAX)) else { return self.conclude() };
+            let (Some(batch), count) = (batch, i64::try_from(plan.len()).unwrap_or(i64::MAX)) else {
+                return self.conclude();
+            };
             let waits: Vec<_> = batch.iter().filter_map(|cluster| self.advance_cluster(cluster)).collect();
             if let Some(first) = waits.first() {
                 let (left, left_in_all) = self.seconds_left(count - number + 1);
                 if left > 0 {
-                    let others = if waits.len() > 1 { format!(", and {} more are under way", waits.len() - 1) } else { String::new() };
-                    self.set(PROGRESSING, true, IN_PROGRESS, &format!("batch {number} of {count}: {first}{others}"));
+                    let others = if waits.len() > 1 {
+                        format!(", and {} more are under way", waits.len() - 1)
+                    } else {
+                        String::new()
+                    };
+                    self.set(
+                        PROGRESSING,
+                        true,
+                        IN_PROGRESS,
+                        &format!("batch {number} of {count}: {first}{others}"),
+                    );
                     return self.wait(left);
                 }
                 self.give_up_on_batch();
                 if batch.iter().any(|cluster| spec.remediation_strategy.canaries.contains(cluster)) {
-                    return self.end(false, &format!("a canary ran out of time, so no other cluster was started: {first}"));
+                    return self.end(
+                        false,
+                        &format!("a canary ran out of time, so no other cluster was started: {first}"),
+                    );
                 }
                 if left_in_all <= 0 || spec.batch_timeout_action.eq_ignore_ascii_case("abort") {
                     return self.end(false, &format!("batch {number} of {count} ran out of time: {first}"));
@@ -135,10 +163,13 @@ impl Run<'_> {
     /// Of this batch, which has an equal share of what was left at its start, and of the whole upgrade.
     fn seconds_left(&mut self, batches_left: i64) -> (i64, i64) {
         let now = self.observed.now.as_second();
-        let allowed = self.upgrade.spec.remediation_strategy.timeout.unwrap_or(USUAL_MINUTES).clamp(0, i32::MAX.into()) * 60;
+        let allowed =
+            self.upgrade.spec.remediation_strategy.timeout.unwrap_or(USUAL_MINUTES).clamp(0, i32::MAX.into())
+                * 60;
         let second = |time: &Option<Time>| time.as_ref().map_or(now, |time| time.0.as_second());
         let progress = self.progress();
-        let (end, batch_start) = (second(&progress.started_at) + allowed, second(&progress.current_batch_started_at));
+        let (end, batch_start) =
+            (second(&progress.started_at) + allowed, second(&progress.current_batch_started_at));
         (batch_start + (end - batch_start) / batches_left.max(1) - now, end - now)
     }
 
@@ -170,7 +201,8 @@ impl Run<'_> {
             if !(observed.complies)(cluster, assignment) {
                 return Some(format!("{cluster} does not comply with {}", policy.name));
             }
-            let soak = assignment.root.annotations().get(SOAK).and_then(|seconds| seconds.parse::<u32>().ok());
+            let soak =
+                assignment.root.annotations().get(SOAK).and_then(|seconds| seconds.parse::<u32>().ok());
             let left = since.0.as_second() + i64::from(soak.unwrap_or(0)) - observed.now.as_second();
             if left > 0 {
                 own.first_compliant_at = Some(since);
@@ -182,7 +214,15 @@ impl Run<'_> {
     }
 
     fn is_available(&self, cluster: &str) -> bool {
-        self.observed.assignments.clusters.get(cluster).is_some_and(|found| is_available(found))
+        // The taints of a cluster that was away go a moment after it is back, and its placements return only then.
+        let is_back = |found: &ManagedCluster| {
+            !found.spec.taints.iter().any(|taint| AWAY.contains(&taint.key.as_str()))
+        };
+        self.observed
+            .assignments
+            .clusters
+            .get(cluster)
+            .is_some_and(|found| is_available(found) && is_back(found))
     }
 
     /// Whether a cluster needs none of the policies.
@@ -192,7 +232,10 @@ impl Run<'_> {
     }
 
     fn is_met(&self, cluster: &str, policy: &Reference) -> bool {
-        self.observed.assignments.get(cluster, &key(policy)).is_none_or(|own| (self.observed.complies)(cluster, own))
+        self.observed
+            .assignments
+            .get(cluster, &key(policy))
+            .is_none_or(|own| (self.observed.complies)(cluster, own))
     }
 
     fn complete(&mut self, cluster: &str) {
@@ -201,7 +244,11 @@ impl Run<'_> {
             return;
         }
         outcomes.retain(|each| each.name != cluster);
-        outcomes.push(ClusterOutcome { name: cluster.to_owned(), state: COMPLETE.to_owned(), ..ClusterOutcome::default() });
+        outcomes.push(ClusterOutcome {
+            name: cluster.to_owned(),
+            state: COMPLETE.to_owned(),
+            ..ClusterOutcome::default()
+        });
         let marks = self.upgrade.spec.actions.as_ref().and_then(|actions| actions.after_completion.clone());
         self.decision.marks.extend(marks.map(|marks| (cluster.to_owned(), marks)));
     }
@@ -211,8 +258,14 @@ impl Run<'_> {
         let status = &mut self.decision.status;
         for (name, own) in batch.into_iter().filter(|(_, own)| own.state != COMPLETED) {
             let index = own.policy_index.and_then(|index| usize::try_from(index).ok());
-            let current_policy = index.and_then(|index| status.managed_policies_for_upgrade.get(index)).cloned();
-            status.clusters.push(ClusterOutcome { name, state: TIMED_OUT.to_owned(), current_policy, ..ClusterOutcome::default() });
+            let current_policy =
+                index.and_then(|index| status.managed_policies_for_upgrade.get(index)).cloned();
+            status.clusters.push(ClusterOutcome {
+                name,
+                state: TIMED_OUT.to_owned(),
+                current_policy,
+                ..ClusterOutcome::default()
+            });
         }
     }
 
@@ -226,11 +279,14 @@ impl Run<'_> {
     /// After the last batch. A cluster that ran out of time may have got there since.
     fn conclude(&mut self) {
         let late = self.decision.status.clusters.iter().filter(|each| each.state == TIMED_OUT);
-        let (done, late): (Vec<_>, Vec<_>) = late.map(|each| each.name.clone()).partition(|name| self.is_done(name));
+        let (done, late): (Vec<_>, Vec<_>) =
+            late.map(|each| each.name.clone()).partition(|name| self.is_done(name));
         done.iter().for_each(|cluster| self.complete(cluster));
         match late.len() {
             0 => self.end(true, "every cluster complies with every policy"),
-            count => self.end(false, &format!("{} ran out of time", drover_manifest::counted(count, "cluster"))),
+            count => {
+                self.end(false, &format!("{} ran out of time", drover_manifest::counted(count, "cluster")))
+            }
         }
     }
 
@@ -253,6 +309,13 @@ impl Run<'_> {
     }
 
     fn set(&mut self, kind: &str, holds: bool, reason: &str, message: &str) {
-        conditions::set(&mut self.decision.status.conditions, kind, Some(holds), reason, message, self.observed.now);
+        conditions::set(
+            &mut self.decision.status.conditions,
+            kind,
+            Some(holds),
+            reason,
+            message,
+            self.observed.now,
+        );
     }
 }

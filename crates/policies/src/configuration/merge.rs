@@ -28,7 +28,8 @@ pub(super) fn object(wanted: &Value, live: &Value, extent: Extent, metadata_exte
     }
     let is_apart = |key: &str| ["apiVersion", "kind", "metadata", "status"].contains(&key);
     if extent == Extent::Exactly {
-        let is_managed = |key: &str| id.is("", "ServiceAccount") && ["secrets", "imagePullSecrets"].contains(&key);
+        let is_managed =
+            |key: &str| id.is("", "ServiceAccount") && ["secrets", "imagePullSecrets"].contains(&key);
         merged.retain(|key, _| is_apart(key) || is_managed(key) || wanted.contains_key(key));
     }
     for (key, field) in wanted.iter().filter(|(key, field)| !is_apart(key) && !field.is_null()) {
@@ -36,12 +37,15 @@ pub(super) fn object(wanted: &Value, live: &Value, extent: Extent, metadata_exte
     }
     let mut merged = Value::from(merged);
     for key in ["labels", "annotations"] {
-        let (own, asked) = (&live["metadata"][key], wanted.get("metadata").map_or(&Value::Null, |all| &all[key]));
+        let (own, asked) =
+            (&live["metadata"][key], wanted.get("metadata").map_or(&Value::Null, |all| &all[key]));
         if asked.is_null() || (own.is_null() && is_omitted(asked)) {
             continue;
         }
         let mut marks = value(asked, own, metadata_extent);
-        let is_managed = |name: &str| name == LAST_APPLIED || (id.is("", "Namespace") && name.starts_with("openshift.io/sa.scc."));
+        let is_managed = |name: &str| {
+            name == LAST_APPLIED || (id.is("", "Namespace") && name.starts_with("openshift.io/sa.scc."))
+        };
         if let Some((marks, own)) = marks.as_object_mut().zip(own.as_object()) {
             for (name, kept) in own.iter().filter(|(name, _)| is_managed(name)) {
                 marks.entry(name).or_insert_with(|| kept.clone());
@@ -78,7 +82,9 @@ pub(super) fn value(wanted: &Value, live: &Value, extent: Extent) -> Value {
 /// If something must be added, the policy's items come first and in its order, as upstream has them.
 fn list(wanted: &[Value], live: &[Value], extent: Extent) -> Vec<Value> {
     let partners = partners(wanted, live, extent);
-    let merged = |(item, partner): (&Value, &Option<usize>)| partner.map_or_else(|| item.clone(), |at| value(item, &live[at], extent));
+    let merged = |(item, partner): (&Value, &Option<usize>)| {
+        partner.map_or_else(|| item.clone(), |at| value(item, &live[at], extent))
+    };
     let merged: Vec<_> = wanted.iter().zip(&partners).map(merged).collect();
     let asked_at = |at: usize| partners.iter().position(|partner| *partner == Some(at));
     let own = live.iter().enumerate().map(|(at, item)| (asked_at(at), item));
@@ -96,7 +102,8 @@ fn partners(wanted: &[Value], live: &[Value], extent: Extent) -> Vec<Option<usiz
     for (place, item) in wanted.iter().enumerate() {
         let name = item["name"].as_str().filter(|name| !name.is_empty() && partners[place].is_none());
         if let Some(name) = name {
-            partners[place] = (0..live.len()).find(|at| live[*at]["name"] == name && !partners.contains(&Some(*at)));
+            partners[place] =
+                (0..live.len()).find(|at| live[*at]["name"] == name && !partners.contains(&Some(*at)));
         }
     }
     partners
@@ -122,11 +129,14 @@ pub(super) fn satisfies(wanted: &Value, live: &Value, extent: Extent) -> bool {
                 && (may_have_more || own.keys().all(|key| wanted.contains_key(key)))
         }
         (Value::Array(wanted), Value::Array(live)) => {
-            (may_have_more || wanted.len() == live.len()) && satisfying(wanted, live, extent).iter().all(Option::is_some)
+            (may_have_more || wanted.len() == live.len())
+                && satisfying(wanted, live, extent).iter().all(Option::is_some)
         }
         (Value::Null, _) => live.is_object() && may_have_more,
         (Value::Object(_) | Value::Array(_), _) | (_, Value::Object(_) | Value::Array(_)) => false,
-        (Value::Number(wanted), Value::Number(live)) if wanted.is_f64() || live.is_f64() => wanted.as_f64() == live.as_f64(),
+        (Value::Number(wanted), Value::Number(live)) if wanted.is_f64() || live.is_f64() => {
+            wanted.as_f64() == live.as_f64()
+        }
         _ => wanted == live || is_spelled_otherwise(&spelling(wanted), &spelling(live)),
     }
 }
@@ -149,12 +159,15 @@ fn spelling(scalar: &Value) -> String {
 /// Only a unit makes text a quantity: the versions `4.1` and `4.10` are not the same.
 fn is_spelled_otherwise(wanted: &str, live: &str) -> bool {
     let has_unit = |text: &str| text.ends_with(char::is_alphabetic);
-    wanted == live || ((has_unit(wanted) || has_unit(live)) && billionths(wanted).is_some_and(|amount| Some(amount) == billionths(live)))
+    wanted == live
+        || ((has_unit(wanted) || has_unit(live))
+            && billionths(wanted).is_some_and(|amount| Some(amount) == billionths(live)))
 }
 
 fn billionths(quantity: &str) -> Option<i128> {
     let (number, unit) = quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
-    let power = |units: &[&str]| units.iter().position(|each| *each == unit).and_then(|at| u32::try_from(at).ok());
+    let power =
+        |units: &[&str]| units.iter().position(|each| *each == unit).and_then(|at| u32::try_from(at).ok());
     let scale = match power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
         Some(power) => 1000_i128.pow(power),
         None => 1_000_000_000 << (10 * power(&["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])?),

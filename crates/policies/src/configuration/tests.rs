@@ -12,7 +12,8 @@ fn thing(fields: &str) -> Value {
 
 fn wish(kind: &str, fields: &str, is_enforced: bool) -> Wish {
     let template = ObjectTemplate { compliance_type: kind.into(), ..ObjectTemplate::default() };
-    Wish::new(&template, Document { value: thing(fields), is_sensitive: false }, "things", is_enforced).unwrap()
+    Wish::new(&template, Document { value: thing(fields), is_sensitive: false }, "things", is_enforced)
+        .unwrap()
 }
 
 /// The step that follows, with an API server that stores what it is given.
@@ -36,10 +37,25 @@ fn lists_and_maps_merge_as_upstream_merges_them_and_a_second_merge_changes_nothi
         (Exactly, "[c, a]", "[a, b]", "[c, a]"),
         (AtLeast, "[{port: 1}]", "[{port: 2}, {port: 1, x: 1}]", "[{port: 2}, {port: 1, x: 1}]"),
         (AtLeast, "[{port: 1, x: 2}]", "[{port: 1, x: 1}]", "[{port: 1, x: 2}, {port: 1, x: 1}]"),
-        (AtLeast, "[{name: a, x: 2}]", "[{name: b}, {name: a, x: 1, z: 1}]", "[{name: b}, {name: a, x: 2, z: 1}]"),
+        (
+            AtLeast,
+            "[{name: a, x: 2}]",
+            "[{name: b}, {name: a, x: 1, z: 1}]",
+            "[{name: b}, {name: a, x: 2, z: 1}]",
+        ),
         (Exactly, "[{name: a, x: 2}]", "[{name: b}, {name: a, x: 1, z: 1}]", "[{name: a, x: 2}]"),
-        (AtLeast, "{a: 1024Mi, b: '0.5', c: 1, d: 1.0}", "{a: 1Gi, b: 500m, c: '1', d: 1}", "{a: 1Gi, b: 500m, c: '1', d: 1}"),
-        (AtLeast, "{a: '4.10', b: 1G, c: 9e99E}", "{a: '4.1', b: 1Gi, c: 1E}", "{a: '4.10', b: 1G, c: 9e99E}"),
+        (
+            AtLeast,
+            "{a: 1024Mi, b: '0.5', c: 1, d: 1.0}",
+            "{a: 1Gi, b: 500m, c: '1', d: 1}",
+            "{a: 1Gi, b: 500m, c: '1', d: 1}",
+        ),
+        (
+            AtLeast,
+            "{a: '4.10', b: 1G, c: 9e99E}",
+            "{a: '4.1', b: 1Gi, c: 1E}",
+            "{a: '4.10', b: 1G, c: 9e99E}",
+        ),
         (AtLeast, "{a: null, b: null}", "{a: {c: 1}}", "{a: {c: 1}}"),
         (AtLeast, "{a: [1]}", "{a: {b: 1}}", "{a: [1]}"),
     ] {
@@ -102,10 +118,14 @@ fn only_enforcing_creates_or_deletes_and_only_by_name() {
         ("mustnothave", true, going, false),
         ("mustnothave", true, None, true),
     ] {
-        assert!(matches!(outcome(&wish(kind, "{}", is_enforced), live), Step::Found(found) if found.is_ok() == complies));
+        assert!(
+            matches!(outcome(&wish(kind, "{}", is_enforced), live), Step::Found(found) if found.is_ok() == complies)
+        );
     }
     let all = [thing("{spec: {a: 1}}"), thing("{spec: {a: 2}}")];
-    for (kind, number, complies) in [("musthave", 2, true), ("musthave", 3, false), ("mustnothave", 2, false), ("mustnothave", 3, true)] {
+    for (kind, number, complies) in
+        [("musthave", 2, true), ("musthave", 3, false), ("mustnothave", 2, false), ("mustnothave", 3, true)]
+    {
         let nameless = wish(kind, &format!("{{metadata: {{name: ''}}, spec: {{a: {number}}}}}"), true);
         assert_eq!(nameless.among(&all).is_ok(), complies, "{kind} {number}");
     }
@@ -131,9 +151,19 @@ fn a_namespace_selector_combines_names_and_labels() {
 
 #[test]
 fn a_rule_takes_its_policys_action_and_a_bad_one_is_refused_without_quoting_a_secret() {
-    let read = |spec: &str, action, is_sensitive| Rule::read(&Document { value: json!({"spec": yaml(spec)}), is_sensitive }, action);
-    for (own, action, expected) in [("inform", "Enforce", true), ("enforce", "inform", false), ("enforce", "", true), ("InformOnly", "enforce", false)] {
-        assert_eq!(read(&format!("{{remediationAction: {own}}}"), action, false).unwrap().is_enforced, expected);
+    let read = |spec: &str, action, is_sensitive| {
+        Rule::read(&Document { value: json!({"spec": yaml(spec)}), is_sensitive }, action)
+    };
+    for (own, action, expected) in [
+        ("inform", "Enforce", true),
+        ("enforce", "inform", false),
+        ("enforce", "", true),
+        ("InformOnly", "enforce", false),
+    ] {
+        assert_eq!(
+            read(&format!("{{remediationAction: {own}}}"), action, false).unwrap().is_enforced,
+            expected
+        );
     }
     let timed = read("{evaluationInterval: {compliant: 1h30m, noncompliant: 0s}}", "", false).unwrap();
     assert_eq!([Some(Compliance::Compliant), None].map(|each| timed.interval(each).as_secs()), [5400, 1]);
@@ -146,5 +176,11 @@ fn a_rule_takes_its_policys_action_and_a_bad_one_is_refused_without_quoting_a_se
         let fault = read(spec, "", true).unwrap_err();
         assert!(fault.contains(expected) && !fault.contains("hunter2"), "{fault}");
     }
-    assert_eq!(notices(&yaml("{spec: {pruneObjectBehavior: DeleteAll, object-templates: [{recreateOption: None}]}}")).len(), 1);
+    assert_eq!(
+        notices(&yaml(
+            "{spec: {pruneObjectBehavior: DeleteAll, object-templates: [{recreateOption: None}]}}"
+        ))
+        .len(),
+        1
+    );
 }

@@ -51,7 +51,12 @@ fn extent(kind: &str) -> Result<Option<Extent>, String> {
 }
 
 impl Wish {
-    pub fn new(template: &ObjectTemplate, wanted: Document, resource: &str, is_enforced: bool) -> Result<Self, String> {
+    pub fn new(
+        template: &ObjectTemplate,
+        wanted: Document,
+        resource: &str,
+        is_enforced: bool,
+    ) -> Result<Self, String> {
         let for_metadata = Some(template.metadata_compliance_type.as_str()).filter(|own| !own.is_empty());
         Ok(Self {
             extent: extent(&template.compliance_type)?,
@@ -100,7 +105,10 @@ impl Wish {
             Ok(fields) if self.is_enforced && !fields.is_empty() => Step::Update(named(&fields)),
             Ok(fields) => Step::Found(self.finding(fields, live)),
             Err(refusal) => {
-                let what = format!("found but not as specified, at {}, and cannot be changed: {refusal}", named(&changes(tried)));
+                let what = format!(
+                    "found but not as specified, at {}, and cannot be changed: {refusal}",
+                    named(&changes(tried))
+                );
                 Step::Found(Err(self.says(&what)))
             }
         }
@@ -119,13 +127,17 @@ impl Wish {
     pub fn among(&self, all: &[Value]) -> Finding {
         let is_match = |live: &&Value| {
             let merged = self.merged(live, self.extent.unwrap_or(Extent::AtLeast));
-            merge::satisfies(&content(&merged), &content(live), Extent::Exactly) && self.status_differences(live).is_empty()
+            merge::satisfies(&content(&merged), &content(live), Extent::Exactly)
+                && self.status_differences(live).is_empty()
         };
         let names: Vec<_> = all.iter().filter(is_match).map(|live| text(&live["metadata"]["name"])).collect();
         let aside = if self.is_enforced { "; an object with no name is not enforced" } else { "" };
         match (self.extent, names.is_empty()) {
             (Some(_), false) => Ok(self.says_of(&named(&names), "found as specified")),
-            (Some(_), true) => Err(self.says(&format!("not found as specified, among {}{aside}", counted(all.len(), "object")))),
+            (Some(_), true) => {
+                Err(self
+                    .says(&format!("not found as specified, among {}{aside}", counted(all.len(), "object"))))
+            }
             (None, false) => Err(self.says_of(&named(&names), &format!("found, but must not exist{aside}"))),
             (None, true) => Ok(self.says("missing as expected")),
         }
@@ -136,7 +148,8 @@ impl Wish {
     }
 
     fn status_differences(&self, live: &Value) -> Vec<FieldPath> {
-        let (wanted, own, extent) = (&self.wanted["status"], &live["status"], self.extent.unwrap_or(Extent::AtLeast));
+        let (wanted, own, extent) =
+            (&self.wanted["status"], &live["status"], self.extent.unwrap_or(Extent::AtLeast));
         if wanted.is_null() || merge::satisfies(wanted, own, extent) {
             return Vec::new();
         }
@@ -168,6 +181,10 @@ fn named(all: &[impl ToString]) -> String {
 /// The InstallPlan that a Subscription of OLM's waits for.
 pub(crate) fn pending_install_plan(live: &Value) -> Option<&str> {
     let status = &live["status"];
-    let is_waiting = Id::of(live).is("operators.coreos.com", "Subscription") && status["state"] == "UpgradePending";
-    status["installPlanRef"]["name"].as_str().or(status["installplan"]["name"].as_str()).filter(|_| is_waiting)
+    let is_waiting =
+        Id::of(live).is("operators.coreos.com", "Subscription") && status["state"] == "UpgradePending";
+    status["installPlanRef"]["name"]
+        .as_str()
+        .or(status["installplan"]["name"].as_str())
+        .filter(|_| is_waiting)
 }

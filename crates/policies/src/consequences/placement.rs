@@ -109,7 +109,8 @@ impl<'a> Placements<'a> {
             None if asked.is_empty() => return None,
             None => asked,
         };
-        let selectors = |name| selection::members(name, &self.spec(CLUSTER_SET, "", name).unwrap_or_default());
+        let selectors =
+            |name| selection::members(name, &self.spec(CLUSTER_SET, "", name).unwrap_or_default());
         Some(usable.into_iter().flat_map(selectors).collect())
     }
 }

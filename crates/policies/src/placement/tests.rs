@@ -2,11 +2,15 @@ use super::*;
 use crate::testing::{cluster, minute, object};
 
 fn clusters() -> Clusters {
-    let labelled = |set: &str| json!({"labels": {"du": "sno", "cluster.open-cluster-management.io/clusterset": set}});
+    let labelled =
+        |set: &str| json!({"labels": {"du": "sno", "cluster.open-cluster-management.io/clusterset": set}});
     let taint = json!({"key": "unreachable", "effect": "NoSelect", "timeAdded": minute(0).to_string()});
     by_name(vec![
         cluster("a", json!({"metadata": labelled("edge")})),
-        cluster("b", json!({"metadata": labelled("edge"), "status": {"clusterClaims": [{"name": "zone", "value": "1"}]}})),
+        cluster(
+            "b",
+            json!({"metadata": labelled("edge"), "status": {"clusterClaims": [{"name": "zone", "value": "1"}]}}),
+        ),
         cluster("c", json!({})),
         cluster("down", json!({"spec": {"taints": [taint]}, "status": {"conditions": []}})),
         cluster("leaving", json!({"metadata": {"deletionTimestamp": minute(0).to_string()}})),
@@ -26,7 +30,12 @@ fn a_placement_chooses_among_the_sets_that_are_bound_to_its_namespace() {
         ("absent", json!({}), "", "NoManagedClusterSetBindings"),
         ("empty", json!({}), "", "AllManagedClusterSetsEmpty"),
         ("global", json!({"clusterSets": ["edge"]}), "", "NoIntersection"),
-        ("global", needing(json!({"labelSelector": {"matchLabels": {"du": "sno"}}})), "a b", "AllDecisionsScheduled"),
+        (
+            "global",
+            needing(json!({"labelSelector": {"matchLabels": {"du": "sno"}}})),
+            "a b",
+            "AllDecisionsScheduled",
+        ),
         ("global", needing(json!({"claimSelector": term("zone", "Exists")})), "b", "AllDecisionsScheduled"),
         ("global", needing(json!({"labelSelector": term("other", "Exists")})), "", "NoManagedClusterMatched"),
         ("global", needing(json!({"labelSelector": term("du", "Like")})), "", "Misconfigured"),
@@ -36,7 +45,8 @@ fn a_placement_chooses_among_the_sets_that_are_bound_to_its_namespace() {
         ("global", json!({"numberOfClusters": 2}), "a c", "AllDecisionsScheduled"),
         ("global", json!({"numberOfClusters": 4}), "a b c", "NotAllDecisionsScheduled"),
     ] {
-        let fleet = Fleet::new(&clusters, &sets, &[object(bound, json!({"spec": {"clusterSet": bound}}))], minute(1));
+        let fleet =
+            Fleet::new(&clusters, &sets, &[object(bound, json!({"spec": {"clusterSet": bound}}))], minute(1));
         let (chosen, status) = fleet.place(&object("p", json!({"spec": spec})), &["c".to_owned()].into());
         assert_eq!(chosen.join(" "), expected, "{bound} {spec}");
         assert!(status.conditions.iter().any(|each| each.reason == reason), "{status:?}");
@@ -50,11 +60,15 @@ fn a_rule_chooses_by_name_or_else_by_label_and_ignores_taints() {
         (json!({}), "a b c down"),
         (json!({"clusterSelector": sno}), "a b"),
         (json!({"clusterSelector": sno, "clusters": [{"name": "c"}, {"name": "absent"}]}), "c"),
-        (json!({"clusterConditions": [{"type": "ManagedClusterConditionAvailable", "status": "True"}]}), "a b c"),
+        (
+            json!({"clusterConditions": [{"type": "ManagedClusterConditionAvailable", "status": "True"}]}),
+            "a b c",
+        ),
         (json!({"clusterReplicas": 1}), "a"),
         (json!({"clusterReplicas": -1}), ""),
     ] {
-        let (chosen, status) = Fleet::new(&clusters, &[], &[], minute(1)).rule(&object("r", json!({"spec": spec})));
+        let (chosen, status) =
+            Fleet::new(&clusters, &[], &[], minute(1)).rule(&object("r", json!({"spec": spec})));
         assert_eq!((chosen.join(" ").as_str(), status.decisions.len()), (expected, chosen.len()), "{spec}");
     }
 }

@@ -54,7 +54,8 @@ impl Joined {
         match value {
             Value::String(text) => self.add(text, path, depth, is_in_map),
             Value::Array(items) => {
-                (items.iter().enumerate()).for_each(|(at, item)| self.gather(item, &path.index(at), depth + 1, false));
+                (items.iter().enumerate())
+                    .for_each(|(at, item)| self.gather(item, &path.index(at), depth + 1, false));
             }
             Value::Object(fields) => fields.iter().for_each(|(key, field)| {
                 self.add(key, &path.key(key), depth, false);
@@ -84,7 +85,9 @@ impl Joined {
 
     /// The field, and the line in it, of a byte of the joined text.
     pub fn place_of(&self, offset: usize) -> String {
-        let Some(field) = self.fields.iter().rfind(|field| field.start <= offset) else { return String::new() };
+        let Some(field) = self.fields.iter().rfind(|field| field.start <= offset) else {
+            return String::new();
+        };
         let line = self.text.get(field.start..offset).unwrap_or_default().matches('\n').count() + 1;
         match field.path.to_string() {
             path if path.is_empty() => format!("line {line}"),
@@ -96,7 +99,9 @@ impl Joined {
     /// The document, with the output in place of its templates.
     pub fn split(&self, document: &Value, output: &str) -> Result<Value, String> {
         if output.matches(SEPARATOR).count() != self.fields.len() {
-            return Err("a block must end in the field where it starts, and no value may hold a NUL".to_owned());
+            return Err(
+                "a block must end in the field where it starts, and no value may hold a NUL".to_owned()
+            );
         }
         let value = |(field, text): (&Field, &str)| match field.is_typed {
             true => from_yaml(&format!("value: {}", text.trim()))

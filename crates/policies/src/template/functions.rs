@@ -23,7 +23,9 @@ type Entry = (&'static str, fn(&mut Session, &[Go]) -> Outcome);
 const FUNCTIONS: &[Entry] = &[
     ("fromConfigMap", |session, arguments| session.entry("ConfigMap", arguments)),
     ("fromSecret", |session, arguments| session.entry("Secret", arguments)),
-    ("copyConfigMapData", |session, arguments| Ok(go_json(&session.data("ConfigMap", texts(arguments)?)?).into())),
+    ("copyConfigMapData", |session, arguments| {
+        Ok(go_json(&session.data("ConfigMap", texts(arguments)?)?).into())
+    }),
     ("copySecretData", |session, arguments| Ok(go_json(&session.data("Secret", texts(arguments)?)?).into())),
     ("lookup", lookup),
     ("getNodesWithExactRoles", |session, roles| Ok((&json!({"items": session.nodes(roles)?})).into())),
@@ -35,7 +37,8 @@ const FUNCTIONS: &[Entry] = &[
     ("base64enc", |_, arguments| texts(arguments).map(|[text]| BASE64_STANDARD.encode(text).into())),
     ("base64dec", |_, arguments| {
         let [text] = texts(arguments)?;
-        let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "this is not base64")?;
+        let bytes =
+            BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "this is not base64")?;
         Ok(String::from_utf8_lossy(&bytes).as_ref().into())
     }),
     ("toInt", |_, arguments| to_int(only(arguments)?).map(Go::Int)),
@@ -56,7 +59,9 @@ const FUNCTIONS: &[Entry] = &[
     ("toRawJSON mustToRawJSON", |_, arguments| Ok(only(arguments)?.to_json().to_string().into())),
     ("fromJSON", |_, arguments| Ok(from_json(texts(arguments)?).unwrap_or_default())),
     ("mustFromJSON", |_, arguments| from_json(texts(arguments)?)),
-    ("toYAML", |_, arguments| Ok(emit::to_string(&only(arguments)?.to_json(), Layout::Kubernetes).trim_end().into())),
+    ("toYAML", |_, arguments| {
+        Ok(emit::to_string(&only(arguments)?.to_json(), Layout::Kubernetes).trim_end().into())
+    }),
     ("fromYaml fromYAML", |_, arguments| texts(arguments).and_then(|[text]| Ok((&from_yaml(text)?).into()))),
 ];
 
@@ -80,9 +85,13 @@ pub(super) fn options(side: &Side, session: &Arc<Mutex<Session>>) -> Options {
     let Side::Cluster { claims, .. } = side else { return options };
     for (name, is_required) in [("fromClusterClaim", true), ("lookupClusterClaim", false)] {
         let claims = claims.clone();
-        options = options.function(name, move |arguments| match texts(arguments).map(|[claim]| (claim, claims.get(claim)))? {
-            (claim, None) if is_required => Err(format!("the ManagedCluster's status has no claim {claim}")),
-            (_, found) => Ok(found.map_or("", String::as_str).into()),
+        options = options.function(name, move |arguments| {
+            match texts(arguments).map(|[claim]| (claim, claims.get(claim)))? {
+                (claim, None) if is_required => {
+                    Err(format!("the ManagedCluster's status has no claim {claim}"))
+                }
+                (_, found) => Ok(found.map_or("", String::as_str).into()),
+            }
         });
     }
     let session = session.clone();
@@ -104,10 +113,16 @@ impl Session {
         String::new()
     }
 
-    fn ask(&mut self, [api_version, kind, namespace, name]: [&str; 4], selector: String) -> Outcome<Option<Value>> {
+    fn ask(
+        &mut self,
+        [api_version, kind, namespace, name]: [&str; 4],
+        selector: String,
+    ) -> Outcome<Option<Value>> {
         let [api_version, kind, namespace, name] = [api_version, kind, namespace, name].map(str::to_owned);
         let query = Query { api_version, kind, namespace, name, selector };
-        let Some(answer) = self.answers.get(&query).cloned() else { return Err(self.halt(Stop::Needs(query))) };
+        let Some(answer) = self.answers.get(&query).cloned() else {
+            return Err(self.halt(Stop::Needs(query)));
+        };
         self.is_sensitive |= query.kind == "Secret" && matches!(answer, Ok(Some(_)));
         answer
     }
@@ -136,7 +151,10 @@ impl Session {
         let found = self.ask(["v1", "Node", "", ""], selector)?.unwrap_or_default();
         let has_no_other = |node: &&Value| {
             let labels = labels(&node["metadata"]["labels"]);
-            labels.keys().filter_map(|key| key.strip_prefix(ROLE)).all(|role| role == "worker" || roles.contains(&role))
+            labels
+                .keys()
+                .filter_map(|key| key.strip_prefix(ROLE))
+                .all(|role| role == "worker" || roles.contains(&role))
         };
         Ok(items(&found["items"]).iter().filter(has_no_other).cloned().collect())
     }
@@ -150,7 +168,9 @@ fn lookup(session: &mut Session, arguments: &[Go]) -> Outcome {
 
 /// Unlike sprig's, it leaves the first line where the call is.
 fn indent(session: &mut Session, arguments: &[Go]) -> Outcome {
-    let [Go::Int(spaces), Go::String(text)] = arguments else { return Err("it takes a number and text".to_owned()) };
+    let [Go::Int(spaces), Go::String(text)] = arguments else {
+        return Err("it takes a number and text".to_owned());
+    };
     let spaces = usize::try_from(spaces.saturating_add(session.margin)).unwrap_or(0);
     if spaces.saturating_mul(text.lines().count().max(1)) > LONGEST_TEXT {
         return Err("the result is too large".to_owned());
@@ -187,6 +207,7 @@ fn all_texts(arguments: &[Go]) -> Outcome<Vec<&str>> {
 }
 
 fn texts<const COUNT: usize>(arguments: &[Go]) -> Outcome<[&str; COUNT]> {
-    let wrong = |_| format!("it takes {}, but has {}", drover_manifest::counted(COUNT, "argument"), arguments.len());
+    let wrong =
+        |_| format!("it takes {}, but has {}", drover_manifest::counted(COUNT, "argument"), arguments.len());
     all_texts(arguments)?.try_into().map_err(wrong)
 }

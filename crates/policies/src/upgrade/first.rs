@@ -4,7 +4,9 @@
 //! same installer finish. An adopted cluster never shows the first. A restored hub has other UIDs, so it shows neither.
 
 use drover_api::Condition;
-use drover_api::policy::{ClusterGroupUpgrade, ClusterGroupUpgradeSpec, ClusterMarks, RemediationStrategy, UpgradeActions};
+use drover_api::policy::{
+    ClusterGroupUpgrade, ClusterGroupUpgradeSpec, ClusterMarks, RemediationStrategy, UpgradeActions,
+};
 use drover_api::site::ManagedCluster;
 use drover_kubernetes::conditions;
 use kube::{Resource, ResourceExt};
@@ -42,13 +44,21 @@ pub(crate) enum Action {
 }
 
 /// For a cluster that has no such upgrade yet.
-pub(crate) fn decide(cluster: &ManagedCluster, installer: &Installer, assignments: &Assignments) -> Option<Action> {
-    let completed = conditions::find(&installer.conditions, "Completed").filter(|_| !cluster.labels().contains_key(DONE))?;
+pub(crate) fn decide(
+    cluster: &ManagedCluster,
+    installer: &Installer,
+    assignments: &Assignments,
+) -> Option<Action> {
+    let completed = conditions::find(&installer.conditions, "Completed")
+        .filter(|_| !cluster.labels().contains_key(DONE))?;
     let proof = format!("{}/{}", cluster.uid()?, installer.uid);
     if cluster.annotations().get(SEEN_INSTALLING) != Some(&proof) {
-        let is_at_work = !installer.is_installed && completed.status == "False" && completed.reason.ends_with("InstallationInProgress");
+        let is_at_work = !installer.is_installed
+            && completed.status == "False"
+            && completed.reason.ends_with("InstallationInProgress");
         let add_cluster_annotations = [(SEEN_INSTALLING.to_owned(), proof)].into();
-        return is_at_work.then(|| Action::Mark(ClusterMarks { add_cluster_annotations, ..ClusterMarks::default() }));
+        return is_at_work
+            .then(|| Action::Mark(ClusterMarks { add_cluster_annotations, ..ClusterMarks::default() }));
     }
     let is_ready = completed.status == "True" && installer.is_installed && is_available(cluster);
     is_ready.then(|| match in_wave_order(&cluster.name_any(), assignments) {
@@ -60,9 +70,18 @@ pub(crate) fn decide(cluster: &ManagedCluster, installer: &Installer, assignment
 /// A policy with no wave is left out, and so is one that enforces already.
 fn in_wave_order(cluster: &str, assignments: &Assignments) -> Result<Vec<String>, String> {
     let mut waves = Vec::new();
-    for root in assignments.of(cluster).map(|own| &own.root).filter(|root| !replica::enforces(&root.spec.remediation_action)) {
+    for root in assignments
+        .of(cluster)
+        .map(|own| &own.root)
+        .filter(|root| !replica::enforces(&root.spec.remediation_action))
+    {
         let Some(wave) = root.annotations().get(WAVE) else { continue };
-        let fault = |_| format!("its first upgrade cannot be made: the {WAVE} of the policy {} is not a whole number", root.name_any());
+        let fault = |_| {
+            format!(
+                "its first upgrade cannot be made: the {WAVE} of the policy {} is not a whole number",
+                root.name_any()
+            )
+        };
         waves.push((wave.parse::<i64>().map_err(fault)?, root.name_any()));
     }
     waves.sort();
@@ -70,7 +89,10 @@ fn in_wave_order(cluster: &str, assignments: &Assignments) -> Result<Vec<String>
 }
 
 fn upgrade(cluster: &ManagedCluster, managed_policies: Vec<String>) -> ClusterGroupUpgrade {
-    let adding = |label: &str| ClusterMarks { add_cluster_labels: [(label.to_owned(), String::new())].into(), ..ClusterMarks::default() };
+    let adding = |label: &str| ClusterMarks {
+        add_cluster_labels: [(label.to_owned(), String::new())].into(),
+        ..ClusterMarks::default()
+    };
     let after = ClusterMarks {
         remove_cluster_labels: vec![RUNNING.to_owned()],
         remove_cluster_annotations: vec![SEEN_INSTALLING.to_owned()],
@@ -80,7 +102,11 @@ fn upgrade(cluster: &ManagedCluster, managed_policies: Vec<String>) -> ClusterGr
         clusters: vec![cluster.name_any()],
         managed_policies,
         remediation_strategy: RemediationStrategy { max_concurrency: 1, ..RemediationStrategy::default() },
-        actions: Some(UpgradeActions { before_enable: Some(adding(RUNNING)), after_completion: Some(after), ..UpgradeActions::default() }),
+        actions: Some(UpgradeActions {
+            before_enable: Some(adding(RUNNING)),
+            after_completion: Some(after),
+            ..UpgradeActions::default()
+        }),
         ..ClusterGroupUpgradeSpec::default()
     };
     let mut upgrade = ClusterGroupUpgrade::new(&cluster.name_any(), spec);

@@ -30,10 +30,15 @@ impl Run<'_> {
             }
         };
         let planned: BTreeSet<_> = self.decision.status.remediation_plan.concat().into_iter().collect();
-        if let Some(marks) = self.upgrade.spec.actions.as_ref().and_then(|actions| actions.before_enable.as_ref()) {
+        if let Some(marks) =
+            self.upgrade.spec.actions.as_ref().and_then(|actions| actions.before_enable.as_ref())
+        {
             self.decision.marks.extend(planned.iter().map(|cluster| (cluster.clone(), marks.clone())));
         }
-        clusters.iter().filter(|cluster| !planned.contains(*cluster)).for_each(|cluster| self.complete(cluster));
+        clusters
+            .iter()
+            .filter(|cluster| !planned.contains(*cluster))
+            .for_each(|cluster| self.complete(cluster));
         self.progress().started_at = Some(Time(self.observed.now));
         self.begin_batch(1);
         true
@@ -67,7 +72,9 @@ impl Run<'_> {
         if spec.clusters.is_empty() && selectors.is_empty() {
             return Err("it has no clusters, clusterSelector or clusterLabelSelectors".to_owned());
         }
-        let selected = all.iter().filter(|(_, cluster)| selectors.iter().any(|by| selection::picks(by, cluster.labels())));
+        let selected = all
+            .iter()
+            .filter(|(_, cluster)| selectors.iter().any(|by| selection::picks(by, cluster.labels())));
         let mut seen = BTreeSet::new();
         let names = spec.clusters.iter().chain(selected.map(|(name, _)| name));
         let names: Vec<_> = names.filter(|name| seen.insert(*name)).cloned().collect();
@@ -86,29 +93,48 @@ impl Run<'_> {
             (!spec.manifest_work_templates.is_empty(), "manifestWorkTemplates"),
         ];
         if let Some((_, field)) = unsupported.into_iter().find(|(is_set, _)| *is_set) {
-            return Err(("NotSupported", format!("drover does not do {field}, and will not start without it")));
+            return Err((
+                "NotSupported",
+                format!("drover does not do {field}, and will not start without it"),
+            ));
         }
         let mut bound = BTreeMap::<_, BTreeMap<_, &Policy>>::new();
         for own in clusters.iter().flat_map(|cluster| assignments.of(cluster)) {
-            bound.entry(own.root.name_any()).or_default().insert(own.root.namespace().unwrap_or_default(), &own.root);
+            bound
+                .entry(own.root.name_any())
+                .or_default()
+                .insert(own.root.namespace().unwrap_or_default(), &own.root);
         }
         let mut roots = Vec::new();
         for name in &spec.managed_policies {
             let found = Vec::from_iter(bound.get(name).into_iter().flat_map(BTreeMap::values).copied());
             match found[..] {
-                [] => return Err(("NotAllManagedPoliciesExist", format!("no policy {name} is bound to any of its clusters"))),
+                [] => {
+                    return Err((
+                        "NotAllManagedPoliciesExist",
+                        format!("no policy {name} is bound to any of its clusters"),
+                    ));
+                }
                 [root] => roots.extend((!replica::enforces(&root.spec.remediation_action)).then_some(root)),
-                _ => return Err(("AmbiguousManagedPoliciesNames", format!("several namespaces have a policy {name}"))),
+                _ => {
+                    return Err((
+                        "AmbiguousManagedPoliciesNames",
+                        format!("several namespaces have a policy {name}"),
+                    ));
+                }
             }
         }
         for (place, root) in roots.iter().enumerate() {
             let namespace = root.namespace().unwrap_or_default();
             let needed = root.spec.dependencies.iter().filter(|each| each.compliance == "Compliant");
-            let needed: Vec<_> = needed.flat_map(|each| replica::on_copies(each, &namespace, &assignments.sets)).collect();
-            let is_needed = |later: &&&Policy| needed.iter().any(|each| each.name == replica::key(later, "").name);
+            let needed: Vec<_> =
+                needed.flat_map(|each| replica::on_copies(each, &namespace, &assignments.sets)).collect();
+            let is_needed =
+                |later: &&&Policy| needed.iter().any(|each| each.name == replica::key(later, "").name);
             if let Some(later) = roots[place + 1..].iter().find(is_needed) {
                 // The reason is spelled as upstream spells it.
-                let message = format!("{} depends on {}, which comes after it", root.name_any(), later.name_any());
+                let message =
+                    format!("{} depends on {}, which comes after it", root.name_any(), later.name_any());
                 return Err(("UnresolvableDenpendency", message));
             }
         }
@@ -126,7 +152,8 @@ impl Run<'_> {
         };
         let (canaries, rest) = (needing(&strategy.canaries), needing(clusters));
         let status = &mut self.decision.status;
-        status.remediation_plan = canaries.chunks(1).chain(rest.chunks(size.max(1))).map(<[_]>::to_vec).collect();
+        status.remediation_plan =
+            canaries.chunks(1).chain(rest.chunks(size.max(1))).map(<[_]>::to_vec).collect();
         status.computed_max_concurrency = i64::try_from(size).ok();
     }
 
@@ -145,7 +172,8 @@ impl Run<'_> {
             let Some(found) = (self.observed.upgrade)(&other) else {
                 return Some(("MissingBlockingCR", format!("it waits for {other}, which does not exist")));
             };
-            let success = found.status.as_ref().and_then(|status| conditions::holding(&status.conditions, SUCCEEDED));
+            let success =
+                found.status.as_ref().and_then(|status| conditions::holding(&status.conditions, SUCCEEDED));
             success.is_none().then(|| ("IncompleteBlockingCR", format!("it waits for {other} to succeed")))
         })
     }

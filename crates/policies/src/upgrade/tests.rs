@@ -36,7 +36,8 @@ impl World {
 
     fn assignments(&self) -> Assignments {
         let available = self.clusters.iter().filter(|(_, each)| is_available(each));
-        let choices = [((RULE, testing::key("all")), available.map(|(name, _)| name.clone()).collect())].into();
+        let choices =
+            [((RULE, testing::key("all")), available.map(|(name, _)| name.clone()).collect())].into();
         let policies = [policy("one", self.policies[0].clone()), policy("two", self.policies[1].clone())];
         let bindings = ["one", "two"].map(|name| binding("all", name, json!({})));
         Assignments::new(self.clusters.clone(), &policies, &[], &bindings, &choices)
@@ -54,9 +55,17 @@ impl World {
         let Decision { status, marks, .. } = decide(&self.upgrade, &observed);
         let upgrade = ClusterGroupUpgrade { status: Some(status), ..self.upgrade.clone() };
         let again = decide(&upgrade, &observed);
-        assert_eq!((Some(again.status), again.marks), (upgrade.status.clone(), Vec::new()), "it is not at rest");
+        assert_eq!(
+            (Some(again.status), again.marks),
+            (upgrade.status.clone(), Vec::new()),
+            "it is not at rest"
+        );
         self.upgrade = upgrade;
-        self.marks.extend(marks.iter().flat_map(|(name, own)| own.add_cluster_labels.keys().map(move |key| format!("{key}{name}"))));
+        self.marks.extend(
+            marks
+                .iter()
+                .flat_map(|(name, own)| own.add_cluster_labels.keys().map(move |key| format!("{key}{name}"))),
+        );
         let latest = |name: &String| Some(format!("{name}:{}", enforced(&self.upgrade, name).pop()?.name));
         Vec::from_iter(active_clusters(&self.upgrade).filter_map(latest)).join(" ")
     }
@@ -82,7 +91,10 @@ fn the_canary_goes_first_and_then_batches_each_through_the_policies_in_order() {
     assert_eq!(world.at(4, "a:two"), "b:one");
     assert_eq!(world.at(5, "b:one b:two"), "d:one");
     assert_eq!(world.at(6, "d:one d:two"), "");
-    assert_eq!((world.state().as_str(), world.marks.join(" ").as_str()), ("Succeeded True Completed", "+a +b +c +d =c =a =b =d"));
+    assert_eq!(
+        (world.state().as_str(), world.marks.join(" ").as_str()),
+        ("Succeeded True Completed", "+a +b +c +d =c =a =b =d")
+    );
     world.compliant.clear();
     assert_eq!(world.at(7, ""), "");
 }
@@ -92,7 +104,8 @@ fn a_canary_that_runs_out_of_its_share_of_the_time_stops_everything() {
     let mut world = with_canary();
     assert_eq!([0, 19, 20, 21].map(|time| world.at(time, "c:one")), ["c:two", "c:two", "", ""]);
     assert_eq!(world.state(), "Succeeded False TimedOut");
-    let outcome = json!([{"name": "c", "state": "timedout", "currentPolicy": {"name": "two", "namespace": "ztp"}}]);
+    let outcome =
+        json!([{"name": "c", "state": "timedout", "currentPolicy": {"name": "two", "namespace": "ztp"}}]);
     assert_eq!(json!(world.upgrade.status.unwrap().clusters), outcome);
 }
 
@@ -156,15 +169,19 @@ fn an_upgrade_says_why_it_does_not_start() {
 
 #[test]
 fn named_clusters_come_before_selected_ones_and_compliant_ones_are_in_no_batch() {
-    let selector = json!({"matchExpressions": [{"key": "name", "operator": "In", "values": ["b", "c", "d"]}]});
-    let mut world = World::new(json!({"clusters": ["d"], "clusterSelector": ["name=a"], "clusterLabelSelectors": [selector]}));
+    let selector =
+        json!({"matchExpressions": [{"key": "name", "operator": "In", "values": ["b", "c", "d"]}]});
+    let mut world = World::new(
+        json!({"clusters": ["d"], "clusterSelector": ["name=a"], "clusterLabelSelectors": [selector]}),
+    );
     world.at(0, "b:one b:two");
     assert_eq!(world.upgrade.status.unwrap().remediation_plan, [vec!["d", "a"], vec!["c"]]);
     assert!(world.marks.contains(&"=b".to_owned()) && !world.marks.contains(&"+b".to_owned()));
 }
 
 fn installer(uid: &str, status: &str, reason: &str, is_installed: bool) -> Installer {
-    let conditions = serde_json::from_value(json!([{"type": "Completed", "status": status, "reason": reason}])).unwrap();
+    let conditions =
+        serde_json::from_value(json!([{"type": "Completed", "status": status, "reason": reason}])).unwrap();
     Installer { uid: uid.to_owned(), conditions, is_installed }
 }
 
@@ -172,7 +189,8 @@ fn installer(uid: &str, status: &str, reason: &str, is_installed: bool) -> Insta
 fn first_upgrade(world: &mut World, states: &[Installer]) -> Option<ClusterGroupUpgrade> {
     states.iter().find_map(|state| match first::decide(&world.clusters["a"], state, &world.assignments())? {
         Action::Mark(marks) => {
-            let marked = with(json!(world.clusters["a"].as_ref()), &patch(&world.clusters["a"], &marks).unwrap());
+            let marked =
+                with(json!(world.clusters["a"].as_ref()), &patch(&world.clusters["a"], &marks).unwrap());
             world.clusters.insert("a".into(), object("a", marked));
             None
         }
@@ -189,7 +207,11 @@ fn only_a_site_that_this_hub_saw_being_installed_gets_an_upgrade_by_itself() {
         ("installed", vec![working(false), done("1")], true),
         ("still installing", vec![working(false), working(true)], false),
         ("adopted", vec![done("1")], false),
-        ("adopted after a slip", vec![installer("1", "False", "InstallationNotStarted", false), done("1")], false),
+        (
+            "adopted after a slip",
+            vec![installer("1", "False", "InstallationNotStarted", false), done("1")],
+            false,
+        ),
         ("adopted with an old status", vec![working(true), done("1")], false),
         ("restored", vec![working(false), done("2")], false),
     ] {
@@ -197,12 +219,16 @@ fn only_a_site_that_this_hub_saw_being_installed_gets_an_upgrade_by_itself() {
     }
 
     let mut world = World::new(json!({}));
-    world.policies = ["100", "20"].map(|wave| json!({"metadata": {"annotations": {"ran.openshift.io/ztp-deploy-wave": wave}}}));
+    world.policies = ["100", "20"]
+        .map(|wave| json!({"metadata": {"annotations": {"ran.openshift.io/ztp-deploy-wave": wave}}}));
     let made = first_upgrade(&mut world, &[working(false), done("1")]).unwrap();
     assert_eq!(made.spec.managed_policies, ["two", "one"]);
     world.upgrade = made.clone();
     assert_eq!(world.at(0, ""), "a:two");
-    assert_eq!((world.at(1, "a:one a:two").as_str(), world.marks.join(" ").as_str()), ("", "ztp-runninga ztp-donea"));
+    assert_eq!(
+        (world.at(1, "a:one a:two").as_str(), world.marks.join(" ").as_str()),
+        ("", "ztp-runninga ztp-donea")
+    );
 
     let restored = with(json!(world.clusters["a"].as_ref()), &json!({"metadata": {"uid": "other"}}));
     world.clusters.insert("a".into(), object("a", restored));
