@@ -63,7 +63,7 @@ pub fn site_crds() -> Vec<CustomResourceDefinition> {
         .map(schemas::with_optional_spec),
     );
     crds.push(site::AgentClusterInstall::crd());
-    crds
+    crds.into_iter().map(site::with_fixed_fields).collect()
 }
 
 /// The CRDs of policies and their placement.

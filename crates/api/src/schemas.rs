@@ -24,7 +24,7 @@ pub(crate) fn conditions(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "items": condition})
 }
 
-fn roots(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
+pub(crate) fn roots(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
     crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
 }
 

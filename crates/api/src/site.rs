@@ -4,6 +4,7 @@
 //! by the API server, so an object that is read from a file lacks them.
 
 mod deployment;
+mod fixed;
 mod host;
 mod hosted;
 mod install;
@@ -11,6 +12,7 @@ mod instance;
 mod managed;
 
 pub use self::deployment::*;
+pub use self::fixed::*;
 pub use self::host::*;
 pub use self::hosted::*;
 pub use self::install::*;

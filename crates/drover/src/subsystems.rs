@@ -150,6 +150,9 @@ pub async fn run(
     if let Some(settings) = gitops.filter(|_| has(Part::Gitops)) {
         controllers.spawn(drover_gitops::run(cluster.clone(), settings));
     }
+    if has(Part::Clusters) {
+        controllers.spawn(drover_sites::clusters::run(cluster.clone(), is_confined));
+    }
     match controllers.join_next().await {
         Some(Err(crash)) => anyhow::Error::new(crash).context("a controller has crashed"),
         _ => anyhow::anyhow!("a controller has stopped"),

@@ -126,6 +126,14 @@ impl<K: Kind> Cache<K> {
         self.objects.read().values().map(|entry| entry.object.clone()).collect()
     }
 
+    /// Those in one namespace, by name.
+    pub fn list_in(&self, namespace: &str) -> Vec<Arc<K>> {
+        let (objects, first) =
+            (self.objects.read(), Key { namespace: namespace.to_owned(), name: String::new() });
+        let within = objects.range(first..).take_while(|(key, _)| key.namespace == namespace);
+        within.map(|(_, entry)| entry.object.clone()).collect()
+    }
+
     /// Calls `listener` with each object now, and then with the old and the new form of each that changes.
     pub fn on_change(&self, listener: impl Fn(&K) + Send + Sync + 'static) {
         let mut listeners = self.listeners.write();

@@ -127,6 +127,20 @@ impl Credential {
         self.cluster.certificate_authority_data.as_deref().unwrap_or_default()
     }
 
+    /// Whether it checks that the server is the one meant.
+    pub fn verifies_server(&self) -> bool {
+        self.cluster.insecure_skip_tls_verify != Some(true) && self.server().starts_with("https:")
+    }
+
+    /// The same, trusting only these authorities, which are in base64.
+    #[must_use]
+    pub fn with_authorities(&self, authorities: &str) -> Self {
+        let mut pinned = self.clone();
+        pinned.cluster.certificate_authority_data = Some(authorities.to_owned());
+        pinned.cluster.insecure_skip_tls_verify = None;
+        pinned
+    }
+
     /// The same way to the same cluster, as the bearer of a token.
     pub fn with_token(&self, token: &str) -> Self {
         Self {

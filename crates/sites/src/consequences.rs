@@ -1,5 +1,6 @@
 //! What a change does to bare-metal hosts and to the clusters on them.
 
+mod fixed;
 mod fleet;
 mod hosts;
 mod install;
@@ -32,56 +33,16 @@ pub const NEEDS: Needs = Needs {
     kinds: &[HOST, INSTANCE, MANAGED, DEPLOYMENT, INSTALL],
 };
 
-/// What a hub's webhooks refuse to change once a cluster's install has begun.
-const FIXED: &Fixed = &[
-    (DEPLOYMENT, &["/spec/baseDomain", "/spec/clusterName", "/spec/clusterInstallRef"]),
-    (
-        INSTALL,
-        &[
-            "/spec/apiVIP",
-            "/spec/apiVIPs",
-            "/spec/imageSetRef",
-            "/spec/ingressVIP",
-            "/spec/ingressVIPs",
-            "/spec/networking",
-            "/spec/provisionRequirements/controlPlaneAgents",
-            "/spec/proxy",
-            "/spec/sshPublicKey",
-        ],
-    ),
-    (INFRA_ENV, &["/spec/clusterRef"]),
-    (HOST, &["/spec/bmc/address", "/spec/bootMACAddress"]),
-    (
-        INSTANCE,
-        &[
-            "/spec/apiVIPs",
-            "/spec/baseDomain",
-            "/spec/clusterName",
-            "/spec/clusterNetwork",
-            "/spec/cpuPartitioningMode",
-            "/spec/ingressVIPs",
-            "/spec/machineNetwork",
-            "/spec/networkType",
-            "/spec/serviceNetwork",
-            "/spec/sshPublicKey",
-        ],
-    ),
-];
+/// What a hub refuses to change in a host.
+const FIXED: &Fixed = &[(HOST, &["/spec/bmc/address", "/spec/bootMACAddress"])];
 
 /// Hosts that are wiped, clusters that are detached, and changes that no installed cluster gets.
 pub fn of(comparison: &Comparison) -> Vec<Consequence> {
     let mut found = hosts::of(comparison);
     found.extend(comparison.changes.iter().flat_map(of_cluster));
     let summary = "these fields are immutable once the cluster's install has begun";
-    let reinstalled: Vec<_> = comparison
-        .changes_to(INSTANCE)
-        .filter(|change| is_reinstall(change))
-        .map(|change| change.object.name())
-        .collect();
-    let refused = general::fixed_fields(comparison, FIXED, Effect::Refused, summary).into_iter();
-    found.extend(refused.filter(|each| {
-        each.kind != INSTANCE.1 || !each.subjects.iter().any(|subject| reinstalled.contains(&subject.name))
-    }));
+    found.extend(general::fixed_fields(comparison, FIXED, Effect::Refused, summary));
+    found.extend(fixed::of(comparison));
     found.extend(install::of(comparison));
     found
 }

@@ -9,6 +9,9 @@ use drover_kubernetes::{Health, Id};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::clusters::installs::{NO_KUBECONFIG, NOT_NEEDED};
+use crate::clusters::instance::DELETED;
+
 type Verdict = (Health, String);
 
 const HEALTHY: Verdict = (Health::Healthy, String::new());
@@ -96,7 +99,9 @@ fn firmware(_: &Value, all: &[Condition]) -> Verdict {
 
 fn deployment(object: &Value, all: &[Condition]) -> Verdict {
     if object["spec"]["installed"] == true {
-        return HEALTHY;
+        // The hub has a credential of its own, so the cluster does well without this one.
+        let missing = holding(all, "Unreachable").filter(|condition| condition.reason == NO_KUBECONFIG);
+        return missing.map_or(HEALTHY, |missing| (Health::Healthy, missing.message.clone()));
     }
     let failures = [
         "ClusterInstallFailed",
@@ -146,7 +151,7 @@ fn installation(object: &Value, all: &[Condition]) -> Verdict {
 
 fn boot_image(_: &Value, all: &[Condition]) -> Verdict {
     match find(all, "ImageCreated") {
-        Some(created) if created.status == "True" => HEALTHY,
+        Some(created) if created.status == "True" || created.reason == NOT_NEEDED => HEALTHY,
         Some(failure) if failure.reason == "ImageCreationError" => {
             because(Health::Degraded, "its image cannot be made", Some(failure))
         }
@@ -162,6 +167,9 @@ fn instance(object: &Value, all: &[Condition]) -> Verdict {
         because(Health::Degraded, &format!("{} is not true", failure.kind), Some(failure))
     } else if status["paused"].is_object() {
         (Health::Paused, format!("it is paused: {}", status["paused"]["reason"].as_str().unwrap_or_default()))
+    } else if let deletion @ Some(_) = failing(all, DELETED) {
+        let health = if status["hold"].is_object() { Health::Degraded } else { Health::Progressing };
+        because(health, "it has objects to delete", deletion)
     } else if status.get("observedGeneration").is_some_and(|seen| *seen != object["metadata"]["generation"]) {
         because(Health::Progressing, "its controller has not seen the latest change", None)
     } else if holding(all, "Provisioned").is_some() {

@@ -1,4 +1,5 @@
 //! Bare-metal hosts and the clusters on them.
 
+pub mod clusters;
 pub mod consequences;
 pub mod health;

@@ -7,8 +7,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::application::Others;
-use crate::schemas::conditions;
+use super::Network;
+use crate::application::{Hold, Others};
+use crate::schemas::{any_object, conditions};
 use crate::{Condition, Reference};
 
 /// A site's cluster and hosts.
@@ -55,6 +56,24 @@ pub struct ClusterInstanceSpec {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(extend("default" = "OVNKubernetes", "enum" = ["OpenShiftSDN", "OVNKubernetes"]))]
     pub network_type: String,
+    /// The virtual addresses of its API server.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", rename = "apiVIPs")]
+    pub api_vips: Vec<String>,
+    /// The virtual addresses of its routers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", rename = "ingressVIPs")]
+    pub ingress_vips: Vec<String>,
+    /// The addresses of pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cluster_network: Vec<Network>,
+    /// The addresses of hosts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machine_network: Vec<Network>,
+    /// The addresses of services.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub service_network: Vec<Network>,
+    /// A key that may log in to its nodes.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub ssh_public_key: String,
     /// How its disks are encrypted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_encryption: Option<InstanceEncryption>,
@@ -194,6 +213,13 @@ pub struct ClusterInstanceStatus {
     /// The objects made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub manifests_rendered: Vec<RenderedManifest>,
+    /// Deletions that wait for an approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub hold: Option<Hold>,
+    /// The UIDs of objects whose deletion has been approved, until they are gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub released: Vec<String>,
     /// The aspects of its state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "conditions")]

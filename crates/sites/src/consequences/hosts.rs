@@ -20,6 +20,8 @@ pub(super) struct Host {
     /// A BareMetalHost's spec, or a ClusterInstance's node.
     pub fields: Value,
     pub annotations: Labels,
+    /// Its ClusterInstance neither makes nor deletes its BareMetalHost.
+    is_suppressed: bool,
 }
 
 impl Host {
@@ -38,7 +40,14 @@ impl Host {
             let role = annotations.get(&format!("{FOR_AGENT}/role"));
             let node_labels = role.map(|role| with_role(own.collect(), role)).unwrap_or_default();
             let (name, cluster) = (object.name(), object.id().namespace.to_string());
-            return vec![Self { name, cluster, node_labels, fields: value["spec"].clone(), annotations }];
+            return vec![Self {
+                name,
+                cluster,
+                node_labels,
+                fields: value["spec"].clone(),
+                annotations,
+                is_suppressed: false,
+            }];
         }
         let is_pruned =
             |level: &Value| items(&level["pruneManifests"]).iter().any(|each| each["kind"] == HOST.1);
@@ -53,6 +62,9 @@ impl Host {
                 ),
                 fields: node.clone(),
                 annotations: extras.into_iter().flatten().collect(),
+                is_suppressed: [&value["spec"], node]
+                    .iter()
+                    .any(|level| items(&level["suppressedManifests"]).contains(&HOST.1.into())),
             }
         };
         items(&value["spec"]["nodes"])
@@ -125,12 +137,14 @@ pub(super) fn of(comparison: &Comparison) -> Vec<Consequence> {
     for change in comparison.changes.iter().filter(|change| is(change, HOST) || is(change, INSTANCE)) {
         let [old, new] =
             [&change.old, &change.new].map(|side| side.as_ref().map(Host::all_in).unwrap_or_default());
-        for host in old.iter().filter(|host| !new.iter().any(|each| each.name == host.name)) {
+        for host in
+            old.iter().filter(|host| !host.is_suppressed && !new.iter().any(|each| each.name == host.name))
+        {
             found.push(host.removal(is(change, INSTANCE)));
             freed.extend(host.hardware());
         }
         let is_reinstalled = is(change, INSTANCE) && is_reinstall(change);
-        for host in new {
+        for host in new.into_iter().filter(|host| !host.is_suppressed) {
             match old.iter().find(|each| each.name == host.name) {
                 None => added.push(host),
                 Some(_) if is_reinstalled => {

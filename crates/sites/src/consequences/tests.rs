@@ -51,7 +51,17 @@ fn each_change_to_a_site_has_its_effect() {
             site(&["a"], json!({"baseDomain": "b"})),
             &["refused east/east"],
         ),
-        (site(&["a"], json!({"baseDomain": "a"})), site(&["a"], reinstall), &["wipe east/a"]),
+        (
+            site(&["a"], json!({"baseDomain": "a"})),
+            site(&["a"], reinstall),
+            &["wipe east/a", "refused east/east"],
+        ),
+        (site(&["a"], json!({})), site(&["a"], json!({"networkType": "OVNKubernetes"})), &[]),
+        (site(&["a"], json!({"sshPublicKey": "a"})), site(&["a"], json!({})), &["refused east/east"]),
+        (one(DEPLOYMENT, json!({})), one(DEPLOYMENT, json!({"installed": true, "clusterMetadata": {}})), &[]),
+        (one(DEPLOYMENT, json!({"installed": true})), one(DEPLOYMENT, json!({})), &["refused east/east"]),
+        (site(&["a"], json!({})), site(&["a"], json!({"suppressedManifests": [HOST.1]})), &[]),
+        (vec![], site(&["a"], json!({"suppressedManifests": [HOST.1]})), &["create east"]),
     ];
     for (old, new, expected) in table {
         let found = of(&Comparison::of(&old, &new));
