@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSONSchemaProps};
 use kube::api::{ObjectMeta, TypeMeta};
 use kube::{CustomResource, CustomResourceExt, Resource};
 use schemars::JsonSchema;
@@ -110,7 +110,8 @@ pub(crate) fn crd() -> CustomResourceDefinition {
         let operation = ["operationState", "operation"]
             .iter()
             .fold(root.get("status"), |schema, field| schema?.properties.as_ref()?.get(*field));
-        root.extend(operation.cloned().map(|schema| ("operation".to_owned(), schema)));
+        // With a default, every Application would always be asking for a sync.
+        root.extend(operation.cloned().map(|schema| ("operation".to_owned(), JSONSchemaProps { default: None, ..schema })));
     }
     crd
 }

@@ -10,6 +10,7 @@ mod scratch;
 #[path = "../../../repository/tests/repository/server.rs"]
 mod server;
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use self::cluster::Cluster;
@@ -19,8 +20,10 @@ pub use self::process::{DROVER, Finished, Running, drover, run};
 pub use self::repository::Repository;
 pub use self::scratch::{Scratch, only};
 
-/// Only a hang takes this long, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(180);
+/// Only a hang takes this long, even on a busy machine. `TEST_PATIENCE` gives other seconds, to fail sooner.
+static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    Duration::from_secs(std::env::var("TEST_PATIENCE").map_or(180, |seconds| seconds.parse().unwrap()))
+});
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -31,7 +34,7 @@ pub fn eventually<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
     loop {
         match look() {
             Ok(found) => return found,
-            Err(complaint) => assert!(started.elapsed() < PATIENCE, "gave up waiting: {complaint}"),
+            Err(complaint) => assert!(started.elapsed() < *PATIENCE, "gave up waiting: {complaint}"),
         }
         std::thread::sleep(POLL);
     }
@@ -42,7 +45,7 @@ pub fn eventually<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
 pub fn until<T: std::fmt::Debug>(mut look: impl FnMut() -> T, test: impl Fn(&T) -> bool) -> T {
     eventually(|| {
         let seen = look();
-        if test(&seen) { Ok(seen) } else { Err(format!("last saw {seen:#?}")) }
+        if test(&seen) { Ok(seen) } else { Err(format!("last saw {seen:?}")) }
     })
 }
 
