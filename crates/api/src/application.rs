@@ -8,7 +8,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSONSchemaProps};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps,
+};
 use kube::api::{ObjectMeta, TypeMeta};
 use kube::{CustomResource, CustomResourceExt, Resource};
 use schemars::JsonSchema;
@@ -111,7 +113,11 @@ pub(crate) fn crd() -> CustomResourceDefinition {
             .iter()
             .fold(root.get("status"), |schema, field| schema?.properties.as_ref()?.get(*field));
         // With a default, every Application would always be asking for a sync.
-        root.extend(operation.cloned().map(|schema| ("operation".to_owned(), JSONSchemaProps { default: None, ..schema })));
+        root.extend(
+            operation
+                .cloned()
+                .map(|schema| ("operation".to_owned(), JSONSchemaProps { default: None, ..schema })),
+        );
     }
     crd
 }

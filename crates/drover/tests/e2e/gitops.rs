@@ -187,7 +187,9 @@ impl App {
 
 fn merge(whole: &mut Value, part: Value) {
     match part {
-        Value::Object(fields) => fields.into_iter().for_each(|(key, value)| merge(&mut whole[key], value)),
+        Value::Object(fields) if whole.is_object() => {
+            fields.into_iter().for_each(|(key, value)| merge(&mut whole[key], value))
+        }
         other => *whole = other,
     }
 }

@@ -107,6 +107,11 @@ impl Worker {
                 (target, comparison)
             }
         };
+        if !comparison.refusals.is_empty() {
+            // Not a failure of the revision, which automated sync takes up once the project allows it.
+            operation::abandon(&mut record.status, Phase::Error, listed(&comparison.refusals));
+            return Ok(Duration::MAX);
+        }
         self.pinned = Some(target.clone());
         let is_stale = latest != Some(target.contents) && state.operation.initiated_by.automated;
         let may_prune = request.prune
@@ -268,7 +273,7 @@ fn policy_allows_pruning(
 
 /// What fails a sync before it does anything.
 fn objections(brief: &Brief<'_>, tasks: &[Task<'_, Work<'_>>]) -> Vec<String> {
-    let mut found = brief.comparison.refusals.clone();
+    let mut found = Vec::new();
     let fails_on_shared =
         tracking::option(brief.options.iter().map(String::as_str), "FailOnSharedResource") == Some("true");
     for task in tasks.iter().filter(|task| task.progress == Progress::Pending) {
