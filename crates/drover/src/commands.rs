@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod adopt;
 pub mod app;
 pub mod approve;
 pub mod check;

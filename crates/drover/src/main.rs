@@ -51,6 +51,8 @@ enum Command {
     App(app::Command),
     /// Release deletions that are held
     Approve(approve::Arguments),
+    /// Bring a running cluster into git and under the hub, with no reinstall
+    Adopt(commands::adopt::Arguments),
     /// Run kubectl against the local control plane
     Kubectl(kubectl::Arguments),
     /// Print the objects of files, directories and kustomizations, with their generators run
@@ -106,6 +108,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Status(arguments) => block_on(status::run(arguments)),
         Command::App(command) => block_on(app::run(command)),
         Command::Approve(arguments) => block_on(approve::run(arguments)),
+        Command::Adopt(arguments) => block_on(commands::adopt::run(arguments)),
         Command::Kubectl(arguments) => block_on(kubectl::run(arguments)),
         Command::Install(arguments) => block_on(install::run(arguments)),
         Command::Controller(arguments) => block_on(controller::run(arguments)),

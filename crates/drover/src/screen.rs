@@ -31,8 +31,18 @@ pub fn render(summary: &Summary, colour: bool) -> String {
             vec![format!("{:?}", row.sync), format!("{} {:?}", row.objects, row.objects_health)],
         )
     });
+    let clusters = summary.clusters.iter().map(|row| {
+        let [joined, available] =
+            [row.joined, row.available].map(|holds| Some(if holds { "True" } else { "False" }));
+        (
+            &row.name,
+            &row.verdict,
+            [joined, available, row.version.as_deref(), row.url.as_deref()].map(text).into(),
+        )
+    });
     let sections = [
         table(&["APPLICATION", "HEALTH", "SYNC", "OBJECTS"], applications, colour),
+        table(&["CLUSTER", "HEALTH", "JOINED", "AVAILABLE", "VERSION", "URL"], clusters, colour),
         table(&["POOL", "HEALTH", "NODES", "UPDATED", "READY", "DEGRADED", "CONFIG"], pools, colour),
         table(&["MACHINESET", "HEALTH", "DESIRED", "CURRENT", "READY", "AVAILABLE"], sets, colour),
         table(&["NODE", "HEALTH", "POOL", "STATE", "CONFIG"], nodes, colour),
@@ -51,7 +61,9 @@ pub fn headline(summary: &Summary, colour: bool) -> String {
     };
     let parts =
         [(summary.pools.len(), "pool"), (summary.machines.len(), "machine"), (summary.nodes.len(), "node")];
-    let parts = parts.map(|(count, noun)| counted(count, noun)).join(", ");
+    let clusters = Some((summary.clusters.len(), "cluster")).filter(|(count, _)| *count > 0);
+    let parts = Vec::from_iter(parts.into_iter().chain(clusters).map(|(count, noun)| counted(count, noun)))
+        .join(", ");
     let source =
         summary.source.as_ref().map(|source| format!(", from {}", tamed(&source.path))).unwrap_or_default();
     format!("{}: {parts}{source}\n", style(summary.health).paint(verdict, colour))

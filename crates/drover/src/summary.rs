@@ -1,5 +1,7 @@
 //! The health of a whole fleet. These types are the JSON of `status`.
 
+mod clusters;
+
 use std::sync::Arc;
 
 use drover_api::application::{Application, HealthCode, SyncCode};
@@ -14,6 +16,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde::Serialize;
 
+use self::clusters::{ClusterRow, Sites};
 use crate::source;
 
 /// The objects that a summary is made from.
@@ -23,6 +26,7 @@ pub struct Objects {
     pub machines: Vec<Arc<Machine>>,
     pub nodes: Vec<Arc<Node>>,
     pub applications: Vec<Arc<Application>>,
+    pub sites: Sites,
 }
 
 impl Objects {
@@ -30,19 +34,30 @@ impl Objects {
     pub async fn live(cluster: &Cluster) -> Result<Self, Error> {
         let (pools, sets, machines, nodes) =
             tokio::try_join!(list(cluster), list(cluster), list(cluster), list(cluster))?;
-        let applications = match list(cluster).await {
-            // On another's cluster, the user need not have this right.
-            Err(error) if error.is_refusal() => Vec::new(),
-            listed => listed?,
-        };
-        Ok(Self { pools, sets, machines, nodes, applications })
+        let (applications, sites) = tokio::try_join!(list_if_allowed(cluster), Sites::live(cluster))?;
+        Ok(Self { pools, sets, machines, nodes, applications, sites })
     }
 
     /// As this process last saw them.
     pub fn cached(cluster: &Cluster) -> Self {
         let (pools, sets) = (cluster.cache().list(), cluster.cache().list());
         let (machines, nodes) = (cluster.cache().list(), cluster.cache().list());
-        Self { pools, sets, machines, nodes, applications: cluster.cache().list() }
+        Self {
+            pools,
+            sets,
+            machines,
+            nodes,
+            applications: cluster.cache().list(),
+            sites: Sites::cached(cluster),
+        }
+    }
+}
+
+/// On another's cluster, the user need not have every right.
+async fn list_if_allowed<K: Kind>(cluster: &Cluster) -> Result<Vec<Arc<K>>, Error> {
+    match list(cluster).await {
+        Err(error) if error.is_refusal() => Ok(Vec::new()),
+        listed => listed,
     }
 }
 
@@ -70,10 +85,11 @@ impl From<(Health, String)> for Verdict {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
-    /// The worst of all the rest.
+    /// The worst of all the rest. A cluster that is only on its way does not count, since that may take an hour.
     pub health: Health,
     pub source: Option<SourceRow>,
     pub applications: Vec<ApplicationRow>,
+    pub clusters: Vec<ClusterRow>,
     pub pools: Vec<PoolRow>,
     pub machine_sets: Vec<SetRow>,
     pub machines: Vec<MachineRow>,
@@ -156,6 +172,7 @@ impl Summary {
                 .filter(|each| !source::is_ups(each))
                 .map(|each| application_row(each))
                 .collect(),
+            clusters: Vec::new(),
             pools: objects.pools.iter().map(|pool| pool_row(pool)).collect(),
             machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
@@ -163,6 +180,10 @@ impl Summary {
         };
         summary.health =
             summary.verdicts().map(|(_, verdict)| verdict.health).max().unwrap_or(Health::Healthy);
+        summary.clusters = objects.sites.rows();
+        let healths = summary.clusters.iter().map(|row| row.verdict.health);
+        summary.health =
+            healths.filter(|health| *health != Health::Progressing).fold(summary.health, Health::max);
         summary
     }
 
@@ -170,6 +191,7 @@ impl Summary {
     pub fn verdicts(&self) -> impl Iterator<Item = (String, &Verdict)> {
         (self.source.iter().map(|row| (format!("source {}", row.path), &row.verdict)))
             .chain(self.applications.iter().map(|row| (format!("application/{}", row.name), &row.verdict)))
+            .chain(self.clusters.iter().map(|row| (format!("managedcluster/{}", row.name), &row.verdict)))
             .chain(self.nodes.iter().map(|row| (format!("node/{}", row.name), &row.verdict)))
             .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))

@@ -5,6 +5,7 @@
 //! finding into a status.
 
 mod diagnostic;
+mod edit;
 pub mod emit;
 mod files;
 mod finding;
@@ -19,6 +20,7 @@ mod text;
 mod yaml;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
+pub use edit::Editor;
 pub use files::{has_manifest_extension, list_files, read_paths};
 pub use finding::{FieldPath, Finding, Severity};
 pub use manifest::{Manifest, decode, read_bytes, read_documents};

@@ -98,6 +98,10 @@ impl Manifest {
         &self.value
     }
 
+    pub(crate) fn spans(&self) -> &Spans {
+        &self.spans
+    }
+
     /// The whole object, without its places.
     pub fn into_value(self) -> Value {
         self.value

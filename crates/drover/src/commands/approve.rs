@@ -1,22 +1,26 @@
 //! `drover approve`: releases a hold.
 
+mod instance;
+
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, bail};
 use drover_api::application::Hold;
+use drover_api::site::ClusterInstance;
+use drover_kubernetes::Cluster;
 use drover_kubernetes::holds::APPROVAL;
 use drover_manifest::counted;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::app::Place;
+use super::app::{Handle, Place};
 use super::{Format, Outcome};
 use crate::screen::columns;
 use crate::terminal::{self, tamed};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What holds the deletions, as in application/clusters
+    /// What holds the deletions, as in application/clusters or clusterinstance/edge-1
     #[arg(value_name = "KIND/NAME")]
     owner: String,
     /// Approve only if what is held still has this digest
@@ -35,24 +39,44 @@ pub struct Arguments {
     place: Place,
 }
 
+enum Owner {
+    Application(Box<Handle>),
+    Instance(Cluster, Box<ClusterInstance>),
+}
+
 pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let (kind, name) =
         arguments.owner.split_once('/').context("write KIND/NAME, as in application/clusters")?;
-    if !["app", "apps", "application", "applications"]
-        .contains(&kind.to_lowercase().trim_end_matches(".argoproj.io"))
+    let kind = kind.to_lowercase();
+    let owner = match kind
+        .trim_end_matches(".argoproj.io")
+        .trim_end_matches(".siteconfig.open-cluster-management.io")
     {
-        bail!("only an Application holds deletions, so write application/{}", tamed(name));
-    }
-    let mut handle = arguments.place.open(name).await?;
-    let name = handle.application.name_any();
-    let hold = handle
-        .application
-        .status
-        .hold
-        .clone()
-        .with_context(|| format!("application/{name} holds nothing"))?;
+        "app" | "apps" | "application" | "applications" => {
+            Owner::Application(arguments.place.open(name).await?.into())
+        }
+        "clusterinstance" | "clusterinstances" => {
+            let cluster = arguments.place.target.open().await?;
+            let found = instance::find(&cluster, arguments.place.namespace.as_deref(), name).await?;
+            Owner::Instance(cluster, found.into())
+        }
+        _ => bail!(
+            "only Applications and ClusterInstances hold deletions, so write application/{}",
+            tamed(name)
+        ),
+    };
+    let (title, hold) = match &owner {
+        Owner::Application(handle) => {
+            (format!("application/{}", handle.application.name_any()), handle.application.status.hold.clone())
+        }
+        Owner::Instance(_, found) => (
+            format!("clusterinstance/{}", found.name_any()),
+            found.status.clone().and_then(|status| status.hold),
+        ),
+    };
+    let hold = hold.with_context(|| format!("{title} holds nothing"))?;
     if arguments.digest.is_some_and(|digest| digest != hold.digest) {
-        bail!("what application/{name} holds has changed, so nothing was approved; --dry-run shows it");
+        bail!("what {title} holds has changed, so nothing was approved; --dry-run shows it");
     }
     match arguments.output {
         Format::Text => terminal::print(&shown(&hold)),
@@ -66,8 +90,15 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         terminal::tell("Nothing was approved.\n");
         return Ok(Outcome::Finding);
     }
-    handle.patch(json!({"metadata": {"annotations": {APPROVAL: hold.digest}}})).await?;
-    tracing::info!("application/{name}: approved the deletion of {count}");
+    let approval = json!({"metadata": {"annotations": {APPROVAL: hold.digest}}});
+    match owner {
+        Owner::Application(mut handle) => {
+            instance::pass_on(&handle, &hold).await;
+            handle.patch(approval).await?;
+        }
+        Owner::Instance(cluster, found) => drop(cluster.update(&*found, approval).await?),
+    }
+    tracing::info!("{title}: approved the deletion of {count}");
     Ok(Outcome::Success)
 }
 

@@ -11,7 +11,8 @@ use std::io;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use drover_plan::{Diffs, Gate, Store, output};
+use drover_kubernetes::{Cluster, Id};
+use drover_plan::{Diffs, Gate, Report, Store, output};
 use drover_render::shown;
 
 use super::Outcome;
@@ -99,4 +100,15 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     // The process is about to end, and freeing a fleet object by object would only delay that.
     std::mem::forget(comparison);
     Ok(Outcome::finding_if(!report.failed_on.is_empty()))
+}
+
+/// What applying these objects would do to a cluster.
+pub async fn against_cluster(objects: &[serde_json::Value], cluster: &Cluster) -> anyhow::Result<Report> {
+    let store = Store::default();
+    let objects = objects.iter().map(|object| store.pack(Id::of(object), None, object)).collect();
+    let mut sides = live::sides_of(objects, cluster, None, None, &store).await?;
+    sides.notes.retain(|note| note != live::NO_APPLICATION);
+    let (mut report, comparison) = sync::report(sides, &store);
+    report.conclude(&comparison, Diffs::Changed, &[]);
+    Ok(report)
 }

@@ -36,6 +36,7 @@ pub async fn run(Arguments { target, namespace, output }: Arguments) -> anyhow::
     if objects.pools.is_empty()
         && objects.sets.is_empty()
         && objects.applications.is_empty()
+        && objects.sites.clusters.is_empty()
         && !is_served::<MachineConfigPool>(&cluster).await
         && !is_served::<MachineSet>(&cluster).await
     {

@@ -5,7 +5,7 @@ mod reader;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use drover_kubernetes::{Id, holds, tracking};
+use drover_kubernetes::{Cluster, Id, holds, tracking};
 use drover_nodes::consequences::built_in_pool;
 use drover_plan::predict::{self, Defaults};
 use drover_plan::{Consequence, Effect, Object, Store, labels, text};
@@ -18,10 +18,23 @@ use super::{Arguments, source, subsystems};
 
 type KindName = (String, String);
 
+pub const NO_APPLICATION: &str =
+    "Deletions are unknown: only the Application knows what has left the source. Name it with --app.";
+
 pub async fn sides(arguments: &Arguments, store: &Store) -> anyhow::Result<Sides> {
     let repository = &arguments.repository;
     let (objects, _) = source::render(repository, &repository.renderer()?, &repository.paths, store)?;
     let cluster = arguments.target.open().await?;
+    sides_of(objects, &cluster, arguments.app.as_deref(), arguments.namespace.as_deref(), store).await
+}
+
+pub async fn sides_of(
+    objects: Vec<Object>,
+    cluster: &Cluster,
+    app: Option<&str>,
+    namespace: Option<&str>,
+    store: &Store,
+) -> anyhow::Result<Sides> {
     let mut reader = Reader::new(cluster.client()).await?;
     let mut sides = Sides {
         against: "the live cluster".to_owned(),
@@ -29,11 +42,11 @@ pub async fn sides(arguments: &Arguments, store: &Store) -> anyhow::Result<Sides
         planned: objects.len(),
         ..Sides::default()
     };
-    let owner = match &arguments.app {
-        Some(name) => Owner::read(&cluster, name, &mut sides).await?,
+    let owner = match app {
+        Some(name) => Owner::read(cluster, name, &mut sides).await?,
         None => {
-            sides.notes.push("Deletions are unknown: only the Application knows what has left the source. Name it with --app.".to_owned());
-            Owner::nobody(arguments.namespace.as_deref())
+            sides.notes.push(NO_APPLICATION.to_owned());
+            Owner::nobody(namespace)
         }
     };
 
