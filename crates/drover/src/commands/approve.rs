@@ -61,7 +61,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             Owner::Instance(cluster, found.into())
         }
         _ => bail!(
-            "only Applications and ClusterInstances hold deletions, so write application/{}",
+            "only an Application or a ClusterInstance holds deletions, so write application/{}",
             tamed(name)
         ),
     };

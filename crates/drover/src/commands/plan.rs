@@ -102,11 +102,12 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     Ok(Outcome::finding_if(!report.failed_on.is_empty()))
 }
 
-/// What applying these objects would do to a cluster.
+/// What applying these objects, and deleting none, would do to a cluster.
 pub async fn against_cluster(objects: &[serde_json::Value], cluster: &Cluster) -> anyhow::Result<Report> {
     let store = Store::default();
     let objects = objects.iter().map(|object| store.pack(Id::of(object), None, object)).collect();
     let mut sides = live::sides_of(objects, cluster, None, None, &store).await?;
+    sides.deletions_known = true;
     sides.notes.retain(|note| note != live::NO_APPLICATION);
     let (mut report, comparison) = sync::report(sides, &store);
     report.conclude(&comparison, Diffs::Changed, &[]);

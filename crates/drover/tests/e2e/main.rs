@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod check;
+mod clusters;
 mod drift;
 mod existing_cluster;
 mod gitops;

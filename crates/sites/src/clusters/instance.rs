@@ -27,7 +27,9 @@ use super::{key, outlines, read};
 /// The condition that says what a ClusterInstance's deletions wait for.
 pub const DELETED: &str = "RenderedTemplatesDeleted";
 
-const OWNED_BY: &str = "siteconfig.open-cluster-management.io/owned-by";
+/// The label that says which ClusterInstance has made an object.
+pub const OWNED_BY: &str = "siteconfig.open-cluster-management.io/owned-by";
+
 const FINALIZER: &str = "clusterinstance.siteconfig.open-cluster-management.io/finalizer";
 const MANAGER: &str = "drover-clusterinstance";
 const AT_ONCE: usize = 8;

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use drover_manifest::{Diagnostic, Editor, FieldPath};
 use drover_plan::text;
+use drover_sites::clusters::instance::OWNED_BY;
 use serde_json::{Value, json};
 
 use super::draft::Draft;
@@ -79,6 +80,10 @@ fn take_over(site: &mut Site, Exposed { object, level, marks }: Exposed<'_>) -> 
     let mut object = object.clone();
     for (keys, value) in marks {
         *keys.iter().fold(&mut object, |parent, key| &mut parent[key]) = value;
+    }
+    // Upstream finds the ClusterDeployment by this label. A host that had it would be the instance's to delete.
+    if is(&object, HOST) {
+        object["metadata"]["labels"].as_object_mut().map(|labels| labels.remove(OWNED_BY));
     }
     let kind = text(&object["kind"]);
     site.editor.push(site.document, &level.key("suppressedManifests"), kind).map_err(refused)?;

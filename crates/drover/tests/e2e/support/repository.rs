@@ -27,6 +27,10 @@ impl Repository {
         self.server.url("repository")
     }
 
+    pub fn path(&self, inside: &str) -> std::path::PathBuf {
+        self.scratch.path("repository").join(inside)
+    }
+
     pub fn git(&self, words: &str) -> String {
         let mut git = Command::new("git");
         git.env("GIT_CONFIG_GLOBAL", "/dev/null").args([
