@@ -127,11 +127,11 @@ impl<K: Kind> Cache<K> {
     }
 
     /// Those in one namespace, by name.
-    pub fn inside(&self, namespace: &str) -> Vec<Arc<K>> {
+    pub fn list_in(&self, namespace: &str) -> Vec<Arc<K>> {
         let (objects, first) =
             (self.objects.read(), Key { namespace: namespace.to_owned(), name: String::new() });
-        let own = objects.range(first..).take_while(|(key, _)| key.namespace == namespace);
-        own.map(|(_, entry)| entry.object.clone()).collect()
+        let within = objects.range(first..).take_while(|(key, _)| key.namespace == namespace);
+        within.map(|(_, entry)| entry.object.clone()).collect()
     }
 
     /// Calls `listener` with each object now, and then with the old and the new form of each that changes.

@@ -115,7 +115,7 @@ impl<'a> Governor<'a> {
     /// Deletes the hub's copies of policies that no longer go to this cluster. What they made there stays.
     async fn withdraw(&self, name: &str, assignments: &Assignments) -> Result<(), Error> {
         let wanted: HashSet<_> = assignments.of(name).map(|own| replica::key(&own.root, name)).collect();
-        let mut surplus = self.shared.hub.cache::<Policy>().inside(name);
+        let mut surplus = self.shared.hub.cache::<Policy>().list_in(name);
         surplus.retain(|copy| replica::is_ours(copy) && !wanted.contains(&Key::of(&**copy)));
         let _turn = self.turns.acquire().await;
         attempt_all(surplus.iter().map(|copy| self.shared.hub.delete(&**copy)).collect()).await
