@@ -150,13 +150,11 @@ pub async fn run(
     if let Some(settings) = gitops.filter(|_| has(Part::Gitops)) {
         controllers.spawn(drover_gitops::run(cluster.clone(), settings));
     }
-<<<<<<< HEAD
     if has(Part::Policies) {
         controllers.spawn(drover_policies::run(cluster.clone(), is_confined));
-=======
+    }
     if has(Part::Clusters) {
         controllers.spawn(drover_sites::clusters::run(cluster.clone(), is_confined));
->>>>>>> clusters
     }
     match controllers.join_next().await {
         Some(Err(crash)) => anyhow::Error::new(crash).context("a controller has crashed"),
