@@ -40,9 +40,20 @@ pub fn render(summary: &Summary, colour: bool) -> String {
             [joined, available, row.version.as_deref(), row.url.as_deref()].map(text).into(),
         )
     });
+    let policies = summary.policies.iter().map(|row| {
+        (
+            &row.name,
+            &row.verdict,
+            vec![text(row.action.as_deref()), format!("{}/{}", row.compliant, row.clusters)],
+        )
+    });
+    let upgrades =
+        summary.upgrades.iter().map(|row| (&row.name, &row.verdict, vec![text(row.state.as_deref())]));
     let sections = [
         table(&["APPLICATION", "HEALTH", "SYNC", "OBJECTS"], applications, colour),
         table(&["CLUSTER", "HEALTH", "JOINED", "AVAILABLE", "VERSION", "URL"], clusters, colour),
+        table(&["POLICY", "HEALTH", "ACTION", "COMPLIANT"], policies, colour),
+        table(&["UPGRADE", "HEALTH", "STATE"], upgrades, colour),
         table(&["POOL", "HEALTH", "NODES", "UPDATED", "READY", "DEGRADED", "CONFIG"], pools, colour),
         table(&["MACHINESET", "HEALTH", "DESIRED", "CURRENT", "READY", "AVAILABLE"], sets, colour),
         table(&["NODE", "HEALTH", "POOL", "STATE", "CONFIG"], nodes, colour),

@@ -1,6 +1,7 @@
 //! The health of a whole fleet. These types are the JSON of `status`.
 
 mod clusters;
+mod policies;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use kube::api::ListParams;
 use serde::Serialize;
 
 use self::clusters::{ClusterRow, Sites};
+use self::policies::{Governance, PolicyRow, UpgradeRow};
 use crate::source;
 
 /// The objects that a summary is made from.
@@ -27,6 +29,7 @@ pub struct Objects {
     pub nodes: Vec<Arc<Node>>,
     pub applications: Vec<Arc<Application>>,
     pub sites: Sites,
+    pub governance: Governance,
 }
 
 impl Objects {
@@ -35,7 +38,15 @@ impl Objects {
         let (pools, sets, machines, nodes) =
             tokio::try_join!(list(cluster), list(cluster), list(cluster), list(cluster))?;
         let (applications, sites) = tokio::try_join!(list_if_allowed(cluster), Sites::live(cluster))?;
-        Ok(Self { pools, sets, machines, nodes, applications, sites })
+        Ok(Self {
+            pools,
+            sets,
+            machines,
+            nodes,
+            applications,
+            sites,
+            governance: Governance::live(cluster).await?,
+        })
     }
 
     /// As this process last saw them.
@@ -49,6 +60,7 @@ impl Objects {
             nodes,
             applications: cluster.cache().list(),
             sites: Sites::cached(cluster),
+            governance: Governance::cached(cluster),
         }
     }
 }
@@ -90,6 +102,9 @@ pub struct Summary {
     pub source: Option<SourceRow>,
     pub applications: Vec<ApplicationRow>,
     pub clusters: Vec<ClusterRow>,
+    /// These and the next do not count in `health`: most policies only inform, and an upgrade that is over stays so.
+    pub policies: Vec<PolicyRow>,
+    pub upgrades: Vec<UpgradeRow>,
     pub pools: Vec<PoolRow>,
     pub machine_sets: Vec<SetRow>,
     pub machines: Vec<MachineRow>,
@@ -173,6 +188,8 @@ impl Summary {
                 .map(|each| application_row(each))
                 .collect(),
             clusters: Vec::new(),
+            policies: Vec::new(),
+            upgrades: Vec::new(),
             pools: objects.pools.iter().map(|pool| pool_row(pool)).collect(),
             machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
@@ -180,6 +197,8 @@ impl Summary {
         };
         summary.health =
             summary.verdicts().map(|(_, verdict)| verdict.health).max().unwrap_or(Health::Healthy);
+        (summary.policies, summary.upgrades) =
+            (objects.governance.policy_rows(), objects.governance.upgrade_rows());
         summary.clusters = objects.sites.rows();
         let healths = summary.clusters.iter().map(|row| row.verdict.health);
         summary.health =
@@ -192,6 +211,10 @@ impl Summary {
         (self.source.iter().map(|row| (format!("source {}", row.path), &row.verdict)))
             .chain(self.applications.iter().map(|row| (format!("application/{}", row.name), &row.verdict)))
             .chain(self.clusters.iter().map(|row| (format!("managedcluster/{}", row.name), &row.verdict)))
+            .chain(self.policies.iter().map(|row| (format!("policy/{}", row.name), &row.verdict)))
+            .chain(
+                self.upgrades.iter().map(|row| (format!("clustergroupupgrade/{}", row.name), &row.verdict)),
+            )
             .chain(self.nodes.iter().map(|row| (format!("node/{}", row.name), &row.verdict)))
             .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))

@@ -1,8 +1,9 @@
-//! The health of placements, sets and upgrades. Policies themselves are assessed by GitOps, as Argo CD assesses them.
+//! The health of placements, sets and upgrades. An Application assesses its Policies itself, as Argo CD does.
 
 use drover_api::Condition;
+use drover_api::policy::Policy;
 use drover_kubernetes::conditions::{find, holding};
-use drover_kubernetes::{Health, Id};
+use drover_kubernetes::{Health, Id, Key};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -27,6 +28,29 @@ pub fn assess(object: &Value) -> Option<(Health, String)> {
     let (health, cause) =
         assessor(status, &all).unwrap_or((Health::Progressing, "no controller has reported on it"));
     Some((health, cause.to_owned()))
+}
+
+/// How an original Policy is doing, and why on its worst cluster. `copy` finds a cluster's copy of it.
+pub fn explain<'a>(root: &Policy, copy: impl Fn(&Key) -> Option<&'a Policy>) -> (Health, String) {
+    let Some(status) = &root.status else {
+        return (Health::Progressing, "no controller has reported on it".to_owned());
+    };
+    let worst =
+        status.status.iter().find(|each| each.compliant == status.compliant && each.compliant != "Compliant");
+    let Some(cluster) = worst.map(|each| &each.clustername) else {
+        return (Health::Healthy, status.notices.join("; "));
+    };
+    let details =
+        copy(&crate::replica::key(root, cluster)).and_then(|own| own.status.as_ref()).map(|own| &own.details);
+    let latest = details
+        .into_iter()
+        .flatten()
+        .find(|each| each.compliant == status.compliant)
+        .and_then(|each| each.history.first());
+    let message = latest.map_or("it has yet to be evaluated", |latest| &latest.message);
+    let violations = message.split("; notification - ").next().unwrap_or(message);
+    let health = if status.compliant == "NonCompliant" { Health::Degraded } else { Health::Progressing };
+    (health, format!("{cluster}: {violations}"))
 }
 
 fn assessor(group: &str, kind: &str) -> Option<Assessor> {

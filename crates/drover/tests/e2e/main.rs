@@ -13,6 +13,7 @@ mod machines;
 mod offline;
 mod plan;
 mod plan_live;
+mod policies;
 mod render;
 mod rollouts;
 mod source;
