@@ -1,0 +1,245 @@
+//! Carries a host's decisions out.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_api::site::{BareMetalHost, BareMetalHostStatus, ClusterDeployment, InfraEnv};
+use drover_kubernetes::{Cluster, Error, Key, Kind, Next, Queue, Step, conditions};
+use drover_redfish::{Connector, Reset};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
+
+use super::decide::{back_off, decide, settle};
+use super::hold;
+use super::link::{Dialler, Link};
+use super::protection::{DETACHED, Membership, PAUSED, Ties};
+use super::secrets::{self, Secrets, is_name};
+use super::state::{State, as_reason};
+use super::step::{Action, Memory, Observed, Request};
+
+/// This many passes start at once, which spares the API server and our file descriptors.
+const HOSTS_AT_ONCE: usize = 64;
+
+/// A pass that takes longer goes on without its turn, so slow BMCs cannot use the turns up.
+const TURN: Duration = Duration::from_millis(500);
+
+/// The wait for a cache to catch up with the API server.
+const LAG: Duration = Duration::from_millis(200);
+
+struct Controller {
+    cluster: Cluster,
+    dialler: Dialler,
+    turns: Semaphore,
+    /// The queue gives a host one pass at a time, so no pass waits for its entry.
+    kept: Mutex<HashMap<Key, Arc<tokio::sync::Mutex<Kept>>>>,
+}
+
+/// What is kept of a host between passes.
+#[derive(Default)]
+struct Kept {
+    uid: Option<String>,
+    link: Link,
+    memory: Memory,
+    /// After a failure, the BMC is left alone until this time or until these change.
+    resting: Option<(Instant, Inputs)>,
+}
+
+/// All that a person can change to mend a failure.
+#[derive(PartialEq)]
+struct Inputs {
+    generation: Option<i64>,
+    annotations: BTreeMap<String, String>,
+    membership: Membership,
+    login: Option<BTreeMap<String, k8s_openapi::ByteString>>,
+}
+
+/// Runs the BareMetalHost controller. If it is confined, it dials no BMC beyond loopback. It never returns.
+pub async fn run(cluster: Cluster, is_confined: bool) {
+    let (hosts, secrets) = (cluster.cache::<BareMetalHost>(), Secrets::new(&cluster));
+    let (deployments, infra_envs) = (cluster.cache::<ClusterDeployment>(), cluster.cache::<InfraEnv>());
+    tokio::join!(hosts.listed(), deployments.listed(), infra_envs.listed(), secrets.cache.listed());
+
+    let queue = Queue::default();
+    let on_host = queue.clone();
+    hosts.on_change(move |host| on_host.add(Key::of(host)));
+    // A host that is tied to another namespace hears of it at its next poll, and always before a request.
+    let wake = |queue: Queue| {
+        let hosts = hosts.clone();
+        move |key: Key| hosts.in_namespace(&key.namespace).iter().for_each(|host| queue.add(Key::of(&**host)))
+    };
+    let (on_deployment, on_infra_env, on_secret) = (wake(queue.clone()), wake(queue.clone()), wake(queue.clone()));
+    deployments.on_change(move |deployment| on_deployment(Key::of(deployment)));
+    infra_envs.on_change(move |infra_env| on_infra_env(Key::of(infra_env)));
+    secrets.cache.on_change(move |secret| on_secret(Key::of(secret)));
+
+    let dialler = Dialler { connector: Connector::default(), secrets, is_confined };
+    let controller = Controller { cluster, dialler, turns: Semaphore::new(HOSTS_AT_ONCE), kept: Mutex::default() };
+    tokio::join!(queue.run(usize::MAX, |key| controller.in_turn(key)), controller.dialler.secrets.release_unused());
+}
+
+impl Controller {
+    async fn in_turn(&self, key: Key) -> Result<Next, Error> {
+        let turn = self.turns.acquire().await;
+        let mut pass = Box::pin(self.pass(key));
+        if let Ok(outcome) = timeout(TURN, &mut pass).await {
+            return outcome;
+        }
+        drop(turn);
+        pass.await
+    }
+
+    async fn pass(&self, key: Key) -> Result<Next, Error> {
+        let Some(host) = self.cluster.cache::<BareMetalHost>().get(&key) else {
+            self.kept.lock().remove(&key);
+            return Ok(Next::OnChange);
+        };
+        let kept = self.kept.lock().entry(key).or_default().clone();
+        let mut kept = kept.lock().await;
+        // A detached or paused host's BMC does not get even a logout.
+        if kept.uid != host.metadata.uid || [DETACHED, PAUSED].iter().any(|key| host.annotations().contains_key(*key)) {
+            *kept = Kept { uid: host.uid(), ..Kept::default() };
+        }
+        let outcome = self.step(&host, &mut kept).await;
+        kept.link.rest();
+        outcome
+    }
+
+    async fn step(&self, host: &BareMetalHost, kept: &mut Kept) -> Result<Next, Error> {
+        let membership = &self.membership(host);
+        let mut contact = None;
+        let mut decision = decide(&Observed { host, membership, contact: None, memory: kept.memory }, Timestamp::now());
+        if decision.action == Action::Look {
+            let inputs = self.inputs(host, membership);
+            if let Some((until, _)) = kept.resting.as_ref().filter(|(until, old)| *until > Instant::now() && *old == inputs) {
+                return Ok(Next::After(until.duration_since(Instant::now())));
+            }
+            let contact = Some(&*contact.insert(kept.link.look(&self.dialler, host).await?));
+            decision = decide(&Observed { host, membership, contact, memory: kept.memory }, Timestamp::now());
+        }
+        let mut host = self.write_status(host, decision.status).await?;
+        kept.memory = decision.memory;
+        if let Action::Request(request) = &decision.action {
+            if *request != Request::Inventory && !self.is_current(&host, membership).await? {
+                return Ok(Next::After(LAG));
+            }
+            let outcome = kept.link.send(request).await;
+            if outcome.is_ok() {
+                told(request).into_iter().for_each(|(reason, deed)| self.cluster.announce(&host, reason, deed));
+            }
+            let observed = Observed { host: &host, membership, contact: contact.as_ref(), memory: kept.memory };
+            let settled = settle(&observed, request, outcome, Timestamp::now());
+            // The BMC has been asked, whether or not that can be written down.
+            kept.memory = settled.memory;
+            host = self.write_status(&host, settled.status).await?;
+            decision.action = settled.action;
+        }
+        kept.resting = None;
+        Ok(Next::After(match decision.action {
+            Action::Wait(wait) => wait,
+            Action::BackOff => {
+                let errors = host.status.as_ref().and_then(|status| status.error_count).unwrap_or_default();
+                let wait = back_off(errors, fastrand::f64());
+                kept.resting = Some((Instant::now() + wait, self.inputs(&host, membership)));
+                wait
+            }
+            Action::Patch(metadata) => {
+                if host.status.as_ref().map(State::of) == Some(State::Deleting) {
+                    kept.link.close().await;
+                }
+                self.cluster.update(&host, json!({"metadata": metadata})).await?;
+                Duration::ZERO
+            }
+            Action::Look | Action::Request(_) => LAG,
+        }))
+    }
+
+    fn inputs(&self, host: &BareMetalHost, membership: &Membership) -> Inputs {
+        Inputs {
+            generation: host.metadata.generation,
+            annotations: host.annotations().clone(),
+            membership: membership.clone(),
+            login: secrets::of(host).and_then(|key| self.dialler.secrets.cache.get(&key)?.data.clone()),
+        }
+    }
+
+    fn membership(&self, host: &BareMetalHost) -> Membership {
+        let infra_env = infra_env_of(host).and_then(|key| self.cluster.cache::<InfraEnv>().get(&key));
+        let (ties, cache) = (ties(host, infra_env.as_deref()), self.cluster.cache::<ClusterDeployment>());
+        let deployments = ties.namespaces().into_iter().flat_map(|namespace| cache.in_namespace(namespace));
+        ties.membership(deployments.map(|each| (Key::of(&*each), each.spec.installed)))
+    }
+
+    /// Whether the API server still has what a request was decided on. A cache may lag behind a new protection.
+    async fn is_current(&self, host: &BareMetalHost, membership: &Membership) -> Result<bool, Error> {
+        let infra_env = match infra_env_of(host) {
+            Some(key) => self.fresh::<InfraEnv>(&key).await?,
+            None => None,
+        };
+        let (ties, mut deployments) = (ties(host, infra_env.as_ref()), Vec::new());
+        for namespace in ties.namespaces().into_iter().filter(|namespace| is_name(namespace)) {
+            let api = Api::<ClusterDeployment>::namespaced(self.cluster.client(), namespace);
+            let listed = api.list(&ListParams::default()).await.step(|| format!("list the clusters in {namespace}"))?;
+            deployments.extend(listed.iter().map(|each| (Key::of(each), each.spec.installed)));
+        }
+        let fresh = self.fresh::<BareMetalHost>(&Key::of(host)).await?;
+        Ok(ties.membership(deployments) == *membership
+            && fresh.is_some_and(|fresh| fresh.resource_version() == host.resource_version()))
+    }
+
+    async fn fresh<K: Kind<Scope = k8s_openapi::NamespaceResourceScope>>(&self, key: &Key) -> Result<Option<K>, Error> {
+        let api = Api::<K>::namespaced(self.cluster.client(), &key.namespace);
+        api.get_opt(&key.name).await.step(|| format!("read {} {key}", K::kind(&())))
+    }
+
+    async fn write_status(&self, host: &BareMetalHost, mut new: BareMetalHostStatus) -> Result<BareMetalHost, Error> {
+        let old = host.status.clone().unwrap_or_default();
+        if new == old {
+            return Ok(host.clone());
+        }
+        new.last_updated = Some(Time(Timestamp::now()));
+        let written = self.cluster.update_status(&BareMetalHost { status: Some(new.clone()), ..host.clone() }).await?;
+        let state = State::of(&new);
+        if state != State::of(&old) {
+            self.cluster.announce(host, &as_reason(state.name()), state.name());
+        }
+        if !new.error_type.is_empty() && (old.error_count != new.error_count || old.error_message != new.error_message) {
+            self.cluster.warn(host, &as_reason(&new.error_type), &new.error_message);
+        }
+        let [was_held, is_held] = [&old, &new].map(|status| conditions::holding(&status.conditions, hold::CONDITION));
+        if let (None, Some(held)) = (was_held, is_held) {
+            self.cluster.warn(host, hold::CONDITION, &held.message);
+        }
+        Ok(written)
+    }
+}
+
+fn infra_env_of(host: &BareMetalHost) -> Option<Key> {
+    Ties::infra_env(&host.namespace()?, host.labels())
+}
+
+fn ties(host: &BareMetalHost, infra_env: Option<&InfraEnv>) -> Ties {
+    let named = infra_env.and_then(|infra_env| infra_env.spec.cluster_ref.clone());
+    let named = named.map(|cluster| Key { namespace: cluster.namespace, name: cluster.name });
+    Ties::new(&host.namespace().unwrap_or_default(), host.labels(), named)
+}
+
+/// The event for a request that changed something. An image's URL may hold a key, so it is left out.
+fn told(request: &Request) -> Option<(&'static str, &'static str)> {
+    Some(match request {
+        Request::Inventory => return None,
+        Request::Power(Reset::On) => ("PowerOn", "asked it to power on"),
+        Request::Power(Reset::Shutdown) => ("PowerOff", "asked it to shut down"),
+        Request::Power(Reset::Off) => ("PowerOff", "cut its power"),
+        Request::Power(Reset::Restart) => ("Reboot", "restarted it"),
+        Request::Insert(_) => ("MediaInserted", "inserted its image"),
+        Request::BootFromMedia(_) => ("BootOverride", "set it to boot its image once"),
+        Request::Eject => ("MediaEjected", "ejected its image; its disks are not erased"),
+    })
+}
