@@ -47,7 +47,7 @@ pub fn gitops_crds() -> Vec<CustomResourceDefinition> {
 pub fn site_crds() -> Vec<CustomResourceDefinition> {
     let mut crds = Vec::from(
         [
-            site::BareMetalHost::crd(),
+            site::with_host_rules(site::BareMetalHost::crd()),
             site::ClusterDeployment::crd(),
             site::ClusterImageSet::crd(),
             site::ClusterInstance::crd(),

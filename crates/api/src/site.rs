@@ -6,6 +6,7 @@
 mod deployment;
 mod fixed;
 mod host;
+mod host_rules;
 mod hosted;
 mod install;
 mod instance;
@@ -14,6 +15,7 @@ mod managed;
 pub use self::deployment::*;
 pub use self::fixed::*;
 pub use self::host::*;
+pub(crate) use self::host_rules::with_host_rules;
 pub use self::hosted::*;
 pub use self::install::*;
 pub use self::instance::*;

@@ -49,7 +49,7 @@ enum Command {
     /// List, compare, sync and change Applications
     #[command(subcommand)]
     App(app::Command),
-    /// Release deletions that are held
+    /// Release deletions that are held, or a host that is held before provisioning
     Approve(approve::Arguments),
     /// Run kubectl against the local control plane
     Kubectl(kubectl::Arguments),

@@ -31,11 +31,20 @@ pub fn render(summary: &Summary, colour: bool) -> String {
             vec![format!("{:?}", row.sync), format!("{} {:?}", row.objects, row.objects_health)],
         )
     });
+    let hosts = summary.hosts.iter().map(|row| {
+        let power = row.powered_on.map(|is_on| if is_on { "on" } else { "off" });
+        (
+            &row.name,
+            &row.verdict,
+            [Some(row.namespace.as_str()), row.state.as_deref(), power].map(text).into(),
+        )
+    });
     let sections = [
         table(&["APPLICATION", "HEALTH", "SYNC", "OBJECTS"], applications, colour),
         table(&["POOL", "HEALTH", "NODES", "UPDATED", "READY", "DEGRADED", "CONFIG"], pools, colour),
         table(&["MACHINESET", "HEALTH", "DESIRED", "CURRENT", "READY", "AVAILABLE"], sets, colour),
         table(&["NODE", "HEALTH", "POOL", "STATE", "CONFIG"], nodes, colour),
+        table(&["HOST", "HEALTH", "NAMESPACE", "STATE", "POWER"], hosts, colour),
         reasons(summary, colour),
         headline(summary, colour),
     ];

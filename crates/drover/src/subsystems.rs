@@ -150,6 +150,9 @@ pub async fn run(
     if let Some(settings) = gitops.filter(|_| has(Part::Gitops)) {
         controllers.spawn(drover_gitops::run(cluster.clone(), settings));
     }
+    if has(Part::Hosts) {
+        controllers.spawn(drover_sites::host::run(cluster.clone(), is_confined));
+    }
     if has(Part::Clusters) {
         controllers.spawn(drover_sites::clusters::run(cluster.clone(), is_confined));
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use drover_api::application::{Application, HealthCode, SyncCode};
 use drover_api::machine::{Machine, MachineSet, Phase};
 use drover_api::machine_config::MachineConfigPool;
+use drover_api::site::BareMetalHost;
 use drover_kubernetes::{Cluster, Error, Health, Kind, Step};
 use drover_nodes::node_state::NodeState;
 use drover_nodes::pools::{self, Membership, Memberships};
@@ -23,6 +24,7 @@ pub struct Objects {
     pub machines: Vec<Arc<Machine>>,
     pub nodes: Vec<Arc<Node>>,
     pub applications: Vec<Arc<Application>>,
+    pub hosts: Vec<Arc<BareMetalHost>>,
 }
 
 impl Objects {
@@ -30,19 +32,30 @@ impl Objects {
     pub async fn live(cluster: &Cluster) -> Result<Self, Error> {
         let (pools, sets, machines, nodes) =
             tokio::try_join!(list(cluster), list(cluster), list(cluster), list(cluster))?;
-        let applications = match list(cluster).await {
-            // On another's cluster, the user need not have this right.
-            Err(error) if error.is_refusal() => Vec::new(),
-            listed => listed?,
-        };
-        Ok(Self { pools, sets, machines, nodes, applications })
+        let (applications, hosts) = tokio::try_join!(list_if_allowed(cluster), list_if_allowed(cluster))?;
+        Ok(Self { pools, sets, machines, nodes, applications, hosts })
     }
 
     /// As this process last saw them.
     pub fn cached(cluster: &Cluster) -> Self {
         let (pools, sets) = (cluster.cache().list(), cluster.cache().list());
         let (machines, nodes) = (cluster.cache().list(), cluster.cache().list());
-        Self { pools, sets, machines, nodes, applications: cluster.cache().list() }
+        Self {
+            pools,
+            sets,
+            machines,
+            nodes,
+            applications: cluster.cache().list(),
+            hosts: cluster.cache().list(),
+        }
+    }
+}
+
+/// On another's cluster, the user need not have the right to list these.
+async fn list_if_allowed<K: Kind>(cluster: &Cluster) -> Result<Vec<Arc<K>>, Error> {
+    match list(cluster).await {
+        Err(error) if error.is_refusal() => Ok(Vec::new()),
+        listed => listed,
     }
 }
 
@@ -78,6 +91,7 @@ pub struct Summary {
     pub machine_sets: Vec<SetRow>,
     pub machines: Vec<MachineRow>,
     pub nodes: Vec<NodeRow>,
+    pub hosts: Vec<HostRow>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -144,6 +158,17 @@ pub struct NodeRow {
     pub verdict: Verdict,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostRow {
+    pub namespace: String,
+    pub name: String,
+    pub state: Option<String>,
+    pub powered_on: Option<bool>,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
 impl Summary {
     pub fn of(objects: &Objects) -> Self {
         let memberships = Memberships::new(objects.pools.iter().map(Arc::as_ref));
@@ -160,6 +185,7 @@ impl Summary {
             machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
             nodes: objects.nodes.iter().map(|node| node_row(node, &memberships, &objects.pools)).collect(),
+            hosts: objects.hosts.iter().map(|host| host_row(host)).collect(),
         };
         summary.health =
             summary.verdicts().map(|(_, verdict)| verdict.health).max().unwrap_or(Health::Healthy);
@@ -174,6 +200,11 @@ impl Summary {
             .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))
             .chain(self.machines.iter().map(|row| (format!("machine/{}", row.name), &row.verdict)))
+            .chain(
+                self.hosts
+                    .iter()
+                    .map(|row| (format!("baremetalhost/{}/{}", row.namespace, row.name), &row.verdict)),
+            )
     }
 
     /// Whether nothing is left to do. A paused pool is as its owner wants it.
@@ -238,6 +269,19 @@ fn machine_row(machine: &Machine) -> MachineRow {
         phase: status.and_then(|status| status.phase),
         node: status.and_then(|status| status.node_ref.as_ref()?.name.clone()),
         verdict: drover_machines::machine::assess(machine).into(),
+    }
+}
+
+fn host_row(host: &BareMetalHost) -> HostRow {
+    let status = host.status.as_ref();
+    let (health, message) = drover_sites::host::assess(host);
+    HostRow {
+        namespace: host.namespace().unwrap_or_default(),
+        name: host.name_any(),
+        state: status.and_then(|status| Some(status.provisioning.as_ref()?.state.clone())),
+        powered_on: status.and_then(|status| status.powered_on),
+        // Most hosts of a fleet are detached, which needs no explaining.
+        verdict: Verdict { health, message: if health == Health::Healthy { String::new() } else { message } },
     }
 }
 

@@ -41,7 +41,11 @@ impl Connector {
         }
         let redirects = Policy::custom(|attempt| {
             let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
-            if stays && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
+            if stays && attempt.previous().len() <= MOST_REDIRECTS {
+                attempt.follow()
+            } else {
+                attempt.stop()
+            }
         });
         let client = Client::builder()
             .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")))
@@ -68,7 +72,11 @@ pub(crate) struct Answer {
 }
 
 /// `request` names it in errors, which never repeat any of `secrets`.
-pub(crate) async fn send(builder: RequestBuilder, request: String, secrets: &[&str]) -> Result<Answer, Error> {
+pub(crate) async fn send(
+    builder: RequestBuilder,
+    request: String,
+    secrets: &[&str],
+) -> Result<Answer, Error> {
     let unanswered = |error| Error::Unanswered { request: request.clone(), cause: root_cause(&error) };
     let mut response = builder.send().await.map_err(unanswered)?;
     let mut bytes = Vec::new();
@@ -90,7 +98,8 @@ fn complaint(body: &Value, secrets: &[&str]) -> String {
     let error = &body["error"];
     let message = error["@Message.ExtendedInfo"][0]["Message"].as_str().or(error["message"].as_str());
     let secrets = secrets.iter().filter(|secret| !secret.is_empty());
-    let masked = secrets.fold(message.unwrap_or_default().to_owned(), |text, secret| text.replace(secret, "***"));
+    let masked =
+        secrets.fold(message.unwrap_or_default().to_owned(), |text, secret| text.replace(secret, "***"));
     masked.chars().filter(|c| !c.is_control()).take(MESSAGE_CHARACTERS).collect()
 }
 

@@ -67,7 +67,9 @@ impl Bmc {
     pub async fn inventory(&mut self, system: &System) -> Result<Inventory, Error> {
         let body = &system.body;
         let mut processors = self.members(&body["Processors"]).await?;
-        processors.retain(|each| is_present(each) && each["ProcessorType"].as_str().is_none_or(|kind| kind == "CPU"));
+        processors.retain(|each| {
+            is_present(each) && each["ProcessorType"].as_str().is_none_or(|kind| kind == "CPU")
+        });
         let first = processors.first().unwrap_or(&Value::Null);
         let summary = &body["ProcessorSummary"];
         let threads = processors.iter().filter_map(|each| each["TotalThreads"].as_u64());
@@ -78,7 +80,9 @@ impl Bmc {
             serial_number: text(&body["SerialNumber"]),
             host_name: text(&body["HostName"]),
             bios_version: text(&body["BiosVersion"]),
-            memory_mebibytes: body["MemorySummary"]["TotalSystemMemoryGiB"].as_f64().map(|size| (size * 1024.0) as u64),
+            memory_mebibytes: body["MemorySummary"]["TotalSystemMemoryGiB"]
+                .as_f64()
+                .map(|size| (size * 1024.0) as u64),
             processor_model: text(&first["Model"]).or(text(&summary["Model"])),
             instruction_set: text(&first["InstructionSet"]),
             threads: threads.reduce(u64::saturating_add).or(summary["LogicalProcessorCount"].as_u64()),

@@ -69,7 +69,8 @@ impl Bmc {
             }
         }
         let is_optical = |kind: &Value| kind == "CD" || kind == "DVD";
-        drives.retain(|drive| drive["MediaTypes"].as_array().is_some_and(|kinds| kinds.iter().any(is_optical)));
+        drives
+            .retain(|drive| drive["MediaTypes"].as_array().is_some_and(|kinds| kinds.iter().any(is_optical)));
         Ok(drives)
     }
 }

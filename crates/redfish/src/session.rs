@@ -101,7 +101,9 @@ impl Bmc {
         if self.access.is_some() {
             match self.attempt(&method, link, body, tag.as_ref()).await {
                 // A refused password is not tried twice, since BMCs lock accounts.
-                Err(Error::Login) if matches!(self.access, Some(Access::Session { .. })) => self.access = None,
+                Err(Error::Login) if matches!(self.access, Some(Access::Session { .. })) => {
+                    self.access = None
+                }
                 outcome => return outcome,
             }
         }
@@ -149,7 +151,8 @@ impl Bmc {
         }
         let (builder, token) = self.authorised(builder);
         // An image's query is often a key to it.
-        let key = body.and_then(|body| body["Image"].as_str()?.split_once('?')).map_or("", |(_, query)| query);
+        let key =
+            body.and_then(|body| body["Image"].as_str()?.split_once('?')).map_or("", |(_, query)| query);
         http::send(builder, request, &[&self.login.password, token, key]).await
     }
 

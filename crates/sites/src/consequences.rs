@@ -4,6 +4,7 @@ mod fixed;
 mod fleet;
 mod hosts;
 mod install;
+mod protections;
 #[cfg(test)]
 mod tests;
 
@@ -30,7 +31,7 @@ pub const NEEDS: Needs = Needs {
         "policy.open-cluster-management.io",
         "apps.open-cluster-management.io",
     ],
-    kinds: &[HOST, INSTANCE, MANAGED, DEPLOYMENT, INSTALL],
+    kinds: &[HOST, INSTANCE, MANAGED, DEPLOYMENT, INSTALL, INFRA_ENV],
 };
 
 /// What a hub refuses to change in a host.

@@ -4,8 +4,10 @@
 mod tests;
 
 use drover_api::Condition;
+use drover_api::site::{BareMetalHost, BareMetalHostSpec};
 use drover_kubernetes::conditions::{find, holding};
 use drover_kubernetes::{Health, Id};
+use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,7 +28,8 @@ pub fn assess(object: &Value) -> Option<(Health, String)> {
     let id = Id::of(object);
     let assessor = assessor(&id.group, &id.kind)?;
     let status = &object["status"];
-    if status.as_object().is_none_or(|fields| fields.is_empty()) {
+    // A host that is paused from the start never gets a status.
+    if status.as_object().is_none_or(|fields| fields.is_empty()) && id.kind != "BareMetalHost" {
         return Some((Health::Progressing, "no controller has reported on it".to_owned()));
     }
     Some(assessor(object, &Vec::deserialize(&status["conditions"]).unwrap_or_default()))
@@ -60,31 +63,20 @@ fn failing<'a>(all: &'a [Condition], kind: &str) -> Option<&'a Condition> {
 }
 
 fn host(object: &Value, _: &[Condition]) -> Verdict {
-    let (spec, status) = (&object["spec"], &object["status"]);
-    let is_annotated = |key: &str| object["metadata"]["annotations"].get(key).is_some();
-    let [operational, state, error, message] = [
-        &status["operationalStatus"],
-        &status["provisioning"]["state"],
-        &status["errorType"],
-        &status["errorMessage"],
-    ]
-    .map(|value| value.as_str().unwrap_or_default());
-    let awaits_image =
-        spec["online"] == true && (spec["image"].is_object() || spec["customDeploy"].is_object());
-    match (operational, state) {
-        ("detached", _) => because(Health::Healthy, "it is detached", None),
-        _ if is_annotated("baremetalhost.metal3.io/paused") => because(Health::Paused, "it is paused", None),
-        _ if !error.is_empty() => (Health::Degraded, format!("{error}: {message}")),
-        ("error", _) => (Health::Degraded, message.to_owned()),
-        ("servicing", _) => because(Health::Progressing, "its firmware is being changed", None),
-        _ if spec["externallyProvisioned"] == true => HEALTHY,
-        (_, "available" | "ready") if awaits_image => {
-            because(Health::Progressing, "it awaits its image", None)
-        }
-        (_, "provisioned" | "externally provisioned" | "available" | "ready" | "unmanaged") => HEALTHY,
-        (_, "") => because(Health::Progressing, "it is not registered", None),
-        _ => (Health::Progressing, format!("it is {state}")),
-    }
+    // Only what the verdict reads, so that a fault elsewhere in the object cannot hide it.
+    let spec = &object["spec"];
+    let host = BareMetalHost {
+        metadata: ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default(),
+        spec: BareMetalHostSpec {
+            online: spec["online"] == true,
+            externally_provisioned: spec["externallyProvisioned"] == true,
+            image: Deserialize::deserialize(&spec["image"]).ok(),
+            custom_deploy: Deserialize::deserialize(&spec["customDeploy"]).ok(),
+            ..BareMetalHostSpec::default()
+        },
+        status: Deserialize::deserialize(&object["status"]).ok(),
+    };
+    crate::host::assess(&host)
 }
 
 fn firmware(_: &Value, all: &[Condition]) -> Verdict {

@@ -21,6 +21,7 @@ mod tests;
 
 pub use self::assess::assess;
 pub use self::controller::run;
+pub(crate) use self::power::REBOOT;
 
 /// Keeps a host until it has been deprovisioned, or may be forgotten.
 const FINALIZER: &str = "baremetalhost.metal3.io";

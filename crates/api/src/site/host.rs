@@ -190,6 +190,9 @@ pub struct BareMetalHostStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = 0))]
     pub provisioning_fail_count: Option<i64>,
+    /// The image that those installations were of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_attempted_image: Option<Image>,
     /// The last credentials that the BMC accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub good_credentials: Option<Credentials>,

@@ -60,9 +60,9 @@ pub async fn run(command: Command) -> anyhow::Result<Outcome> {
 pub struct Place {
     /// The Application's namespace [default: openshift-gitops, or else the only one that has it]
     #[arg(short, long, short_alias = 'N', alias = "app-namespace", value_name = "NAME")]
-    namespace: Option<String>,
+    pub(super) namespace: Option<String>,
     #[command(flatten)]
-    target: Target,
+    pub(super) target: Target,
 }
 
 /// One Application, as it was last read.

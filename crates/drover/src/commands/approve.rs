@@ -1,5 +1,7 @@
 //! `drover approve`: releases a hold.
 
+mod host;
+
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, bail};
@@ -16,7 +18,7 @@ use crate::terminal::{self, tamed};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What holds the deletions, as in application/clusters
+    /// What is held, as in application/clusters or baremetalhost/node-1
     #[arg(value_name = "KIND/NAME")]
     owner: String,
     /// Approve only if what is held still has this digest
@@ -38,10 +40,16 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let (kind, name) =
         arguments.owner.split_once('/').context("write KIND/NAME, as in application/clusters")?;
+    if host::is_kind(kind) {
+        return host::run(&arguments, name).await;
+    }
     if !["app", "apps", "application", "applications"]
         .contains(&kind.to_lowercase().trim_end_matches(".argoproj.io"))
     {
-        bail!("only an Application holds deletions, so write application/{}", tamed(name));
+        bail!(
+            "only an Application or a BareMetalHost is held, so write application/{0} or baremetalhost/{0}",
+            tamed(name)
+        );
     }
     let mut handle = arguments.place.open(name).await?;
     let name = handle.application.name_any();
@@ -62,7 +70,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         return Ok(Outcome::Success);
     }
     let count = counted(hold.total as usize, "object");
-    if !arguments.yes && io::stdin().is_terminal() && !is_confirmed(&count)? {
+    if !arguments.yes && io::stdin().is_terminal() && !is_confirmed(&format!("Delete {count}?"))? {
         terminal::tell("Nothing was approved.\n");
         return Ok(Outcome::Finding);
     }
@@ -71,8 +79,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     Ok(Outcome::Success)
 }
 
-fn is_confirmed(count: &str) -> io::Result<bool> {
-    terminal::tell(&format!("\nDelete {count}? This cannot be undone. Type yes to go on: "));
+fn is_confirmed(question: &str) -> io::Result<bool> {
+    terminal::tell(&format!("\n{question} This cannot be undone. Type yes to go on: "));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(answer.trim() == "yes")

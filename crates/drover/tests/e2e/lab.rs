@@ -1,5 +1,6 @@
 //! Checks against other people's programs, and what needs root. `lab/run` provides both.
 
+mod hosts;
 mod ignition;
 mod isolation;
 mod oc;

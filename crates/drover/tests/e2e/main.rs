@@ -5,6 +5,7 @@ mod check;
 mod drift;
 mod existing_cluster;
 mod gitops;
+mod hosts;
 mod kustomize;
 #[cfg(feature = "lab")]
 mod lab;

@@ -1,5 +1,6 @@
 //! What the end-to-end tests share.
 
+mod bmc;
 mod cluster;
 mod fleet;
 mod kubectl;
@@ -9,16 +10,21 @@ mod repository;
 mod scratch;
 #[path = "../../../repository/tests/repository/server.rs"]
 mod server;
+#[cfg(feature = "lab")]
+mod sushy;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use self::bmc::{BmcOptions, MockBmc};
 pub use self::cluster::Cluster;
 pub use self::fleet::{Fleet, Turn};
 pub use self::kubectl::{Change, Kubectl, condition, name, names};
 pub use self::process::{DROVER, Finished, Running, drover, run};
 pub use self::repository::Repository;
 pub use self::scratch::{Scratch, only};
+#[cfg(feature = "lab")]
+pub use self::sushy::Sushy;
 
 /// Only a hang takes this long, even on a busy machine. `TEST_PATIENCE` gives other seconds, to fail sooner.
 static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {

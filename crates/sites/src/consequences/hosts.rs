@@ -2,14 +2,18 @@
 
 use std::collections::HashSet;
 
-use drover_plan::{Cause, Comparison, Consequence, Effect, Labels, Object, items, labels, text};
+use drover_plan::{Cause, Comparison, Consequence, Effect, Labels, Object, When, items, labels, text};
 use serde_json::Value;
 
+use super::protections::Protections;
 use super::{HOST, INSTANCE, cluster_name, is, is_reinstall};
+use crate::host::REBOOT;
+use crate::host::protection::{IN_SERVICE, PAUSED, Protection};
 
 const FOR_AGENT: &str = "bmac.agent-install.openshift.io";
-const DETACHED: &str = "baremetalhost.metal3.io/detached";
-const REBOOT: &str = "reboot.metal3.io";
+
+/// Upstream asks only the host itself, and a plan may be for either hub.
+const ONLY_DROVER: &str = "its cluster is installed, so drover leaves it as it is; OpenShift's hub would";
 
 pub(super) struct Host {
     /// With its namespace.
@@ -20,6 +24,7 @@ pub(super) struct Host {
     /// A BareMetalHost's spec, or a ClusterInstance's node.
     pub fields: Value,
     pub annotations: Labels,
+    pub labels: Labels,
     /// Its ClusterInstance neither makes nor deletes its BareMetalHost.
     is_suppressed: bool,
 }
@@ -46,6 +51,7 @@ impl Host {
                 node_labels,
                 fields: value["spec"].clone(),
                 annotations,
+                labels: labels(&value["metadata"]["labels"]),
                 is_suppressed: false,
             }];
         }
@@ -62,6 +68,7 @@ impl Host {
                 ),
                 fields: node.clone(),
                 annotations: extras.into_iter().flatten().collect(),
+                labels: Labels::new(),
                 is_suppressed: [&value["spec"], node]
                     .iter()
                     .any(|level| items(&level["suppressedManifests"]).contains(&HOST.1.into())),
@@ -74,7 +81,7 @@ impl Host {
             .collect()
     }
 
-    fn is_external(&self) -> bool {
+    pub fn is_external(&self) -> bool {
         self.fields["externallyProvisioned"] == true
     }
 
@@ -88,59 +95,83 @@ impl Host {
     }
 
     fn say(&self, effect: Effect, summary: &str) -> Consequence {
+        let is_paused = self.annotations.contains_key(PAUSED) && effect != Effect::Nothing;
+        let summary =
+            if is_paused { format!("once it is no longer paused: {summary}") } else { summary.to_owned() };
         Consequence::new(effect, "host", &self.name, summary)
     }
 
-    fn removal(&self, is_of_instance: bool) -> Consequence {
+    /// The controller holds the image of a host that it has marked.
+    fn wipe(&self, summary: &str, old: &Self) -> Consequence {
+        let when = if old.annotations.contains_key(IN_SERVICE) { When::Approved } else { When::Synced };
+        Consequence { when, ..self.say(Effect::Wipe, summary) }
+    }
+
+    fn removal(&self, protections: &[Protection], is_of_instance: bool) -> Consequence {
         // A ClusterInstance's default is the opposite of a BareMetalHost's.
         let cleans =
             self.fields["automatedCleaningMode"].as_str().map_or(!is_of_instance, |mode| mode != "disabled");
-        match () {
-            () if self.annotations.contains_key(DETACHED) || self.is_external() => {
-                self.say(Effect::Detach, "the hub forgets it, and leaves its disks alone")
-            }
-            () if cleans => self.say(Effect::Wipe, "deprovisioned, and its disks are erased"),
-            () => self.say(
+        match protections {
+            [Protection::Installed(_)] => self.say(Effect::Detach, &format!("{ONLY_DROVER} deprovision it")),
+            [] if !self.annotations.contains_key(IN_SERVICE) => self.say(
                 Effect::Wipe,
-                "deprovisioned; its disks are not cleaned, and adding it again reinstalls it",
+                match cleans {
+                    true => "deprovisioned, and its disks are erased",
+                    false => "deprovisioned; its disks are not cleaned, and adding it again reinstalls it",
+                },
             ),
+            _ => self.say(Effect::Detach, "the hub forgets it, and leaves its disks alone"),
         }
     }
 
-    fn update(&self, old: &Self) -> Option<Consequence> {
-        let reinstall = |field, how| {
-            self.say(Effect::Wipe, "provisioned again, over what is on its disk")
-                .because([Cause::new(field, how)])
-        };
+    fn addition(&self, protections: &[Protection], freed: &HashSet<String>) -> Consequence {
+        match protections {
+            [Protection::Installed(_)] => self.say(Effect::Nothing, &format!("{ONLY_DROVER} install it")),
+            [_, ..] => self.say(Effect::Nothing, "registered, and left as it is"),
+            [] if self.hardware().any(|each| freed.contains(&each)) => self
+                .say(Effect::Wipe, "it is a host that is removed under another name, and is installed again"),
+            [] => self.say(Effect::Create, "installed, over whatever is on its disk"),
+        }
+    }
+
+    fn update(&self, old: &Self, protections: &[Protection]) -> Option<Consequence> {
         let is_new_request =
             |key: &&String| key.split('/').next() == Some(REBOOT) && !old.annotations.contains_key(*key);
-        if old.is_external() && !self.is_external() {
-            Some(reinstall("spec.externallyProvisioned", "is no longer true"))
-        } else if old.fields["image"]["url"].is_string()
-            && old.fields["image"]["url"] != self.fields["image"]["url"]
-            && !self.is_external()
-        {
-            Some(reinstall("spec.image", "changes"))
-        } else if old.fields["online"] == true && self.fields["online"] != true {
-            Some(self.say(Effect::Reboot, "powered off, with no drain"))
+        let reinstall = if old.is_external() && !self.is_external() {
+            Some(Cause::new("spec.externallyProvisioned", "is no longer true"))
         } else {
-            self.annotations
-                .keys()
-                .find(is_new_request)
-                .map(|_| self.say(Effect::Reboot, "rebooted on request, with no drain"))
-        }
+            (old.fields["image"]["url"] != self.fields["image"]["url"])
+                .then(|| Cause::new("spec.image", "changes"))
+        };
+        let power = if old.fields["online"] == true && self.fields["online"] != true {
+            Some("powered off, with no drain")
+        } else {
+            self.annotations.keys().find(is_new_request).map(|_| "rebooted on request, with no drain")
+        };
+        Some(match (protections, reinstall, power) {
+            ([Protection::Detached, ..], ..) => return None,
+            ([], Some(cause), _) => {
+                self.wipe("provisioned again, over what is on its disk", old).because([cause])
+            }
+            (.., Some(summary)) => self.say(Effect::Reboot, summary),
+            ([Protection::Installed(_)], Some(cause), _) => {
+                self.say(Effect::Nothing, &format!("{ONLY_DROVER} provision it again")).because([cause])
+            }
+            _ => return None,
+        })
     }
 }
 
 pub(super) fn of(comparison: &Comparison) -> Vec<Consequence> {
     let (mut found, mut added, mut freed) = (Vec::new(), Vec::new(), HashSet::new());
+    let [before, after] = [&comparison.old, &comparison.new].map(Protections::on);
     for change in comparison.changes.iter().filter(|change| is(change, HOST) || is(change, INSTANCE)) {
         let [old, new] =
             [&change.old, &change.new].map(|side| side.as_ref().map(Host::all_in).unwrap_or_default());
         for host in
             old.iter().filter(|host| !host.is_suppressed && !new.iter().any(|each| each.name == host.name))
         {
-            found.push(host.removal(is(change, INSTANCE)));
+            found.push(host.removal(&before.of(host), is(change, INSTANCE)));
             freed.extend(host.hardware());
         }
         let is_reinstalled = is(change, INSTANCE) && is_reinstall(change);
@@ -153,20 +184,11 @@ pub(super) fn of(comparison: &Comparison) -> Vec<Consequence> {
                             .because([Cause::new("spec.reinstall.generation", "changes")]),
                     );
                 }
-                Some(old) => found.extend(host.update(old)),
+                Some(old) => found.extend(host.update(old, &after.of(&host))),
             }
         }
     }
-    for host in added {
-        found.push(match () {
-            () if host.is_external() || host.annotations.contains_key(DETACHED) => {
-                host.say(Effect::Nothing, "registered, and left as it is")
-            }
-            () if host.hardware().any(|each| freed.contains(&each)) => host
-                .say(Effect::Wipe, "it is a host that is removed under another name, and is installed again"),
-            () => host.say(Effect::Create, "installed, over whatever is on its disk"),
-        });
-    }
+    found.extend(added.iter().map(|host| host.addition(&after.of(host), &freed)));
     let firmware = comparison
         .changes_to((HOST.0, "HostFirmwareSettings"))
         .filter(|change| change.old.is_some() && change.new.is_some());

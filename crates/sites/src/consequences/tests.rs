@@ -72,6 +72,39 @@ fn each_change_to_a_site_has_its_effect() {
 }
 
 #[test]
+fn what_the_controller_protects_is_not_planned_as_a_wipe() {
+    let host = |annotation: &str, spec| {
+        let mut host = object(HOST, "a", spec);
+        host["metadata"]["annotations"] = json!({annotation: ""});
+        host
+    };
+    let (plain, image) = (host("note", json!({})), json!({"image": {"url": "a"}}));
+    let [installed, pending] = [true, false].map(|is| object(DEPLOYMENT, "east", json!({"installed": is})));
+    let (detached, marked) = (crate::host::protection::DETACHED, crate::host::protection::IN_SERVICE);
+    let external = host("note", json!({"externallyProvisioned": true}));
+    let table = [
+        (&installed, Some(plain.clone()), None, "detach"),
+        (&pending, Some(plain.clone()), None, "wipe"),
+        (&pending, Some(host(marked, json!({}))), None, "detach"),
+        (&pending, Some(host(crate::host::protection::PAUSED, json!({}))), None, "wipe"),
+        (&installed, None, Some(plain.clone()), "no effect"),
+        (&pending, None, Some(plain.clone()), "create"),
+        (&installed, Some(external), Some(plain.clone()), "no effect"),
+        (&installed, Some(plain.clone()), Some(host("note", image.clone())), "no effect"),
+        (&pending, Some(plain), Some(host("note", image.clone())), "wipe"),
+        (&pending, Some(host(marked, json!({}))), Some(host(marked, image.clone())), "wipe once approved"),
+        (&pending, Some(host(detached, json!({"online": true}))), Some(host(detached, image)), ""),
+    ];
+    for (deployment, old, new, expected) in table {
+        let [old, new] = [old, new].map(|side| Vec::from_iter(side.into_iter().chain([deployment.clone()])));
+        let found = of(&Comparison::of(&old, &new));
+        let told: String =
+            found.iter().map(|each| format!("{} {}", each.effect.label(), each.when.label())).collect();
+        assert_eq!(told.trim(), expected, "{}\n{}", json!(old), json!(new));
+    }
+}
+
+#[test]
 fn an_instance_gives_its_cluster_labels_and_nodes_and_takes_labels_away() {
     let mut managed = object(MANAGED, "east", json!({}));
     managed["metadata"]["labels"] = json!({"ztp-done": "", "old": ""});

@@ -46,7 +46,7 @@ fn a_host_that_is_installed_or_left_alone_is_healthy() {
     check("metal3.io", "BareMetalHost", &[
         (NONE, state("inspecting"), Progressing, "it is inspecting"),
         (NONE, state("available"), Healthy, ""),
-        (json!({"online": true, "image": {}}), state("available"), Progressing, "image"),
+        (json!({"online": true, "image": {"url": "a"}}), state("available"), Progressing, "image"),
         (NONE, state("provisioned"), Healthy, ""),
         (json!({"externallyProvisioned": true}), state("registering"), Healthy, ""),
         (json!({"externallyProvisioned": true}), broken("error"), Degraded, "registration error: no answer"),

@@ -26,7 +26,8 @@ pub fn assess(host: &BareMetalHost) -> (Health, String) {
         return (Health::Paused, wait.message.clone());
     }
     let state = status.provisioning.as_ref().map_or("", |provisioning| &provisioning.state);
-    let awaits_image = spec.online && (spec.image.as_ref().is_some_and(|image| !image.url.is_empty()) || spec.custom_deploy.is_some());
+    let awaits_image = spec.online
+        && (spec.image.as_ref().is_some_and(|image| !image.url.is_empty()) || spec.custom_deploy.is_some());
     let (health, message) = match (status.operational_status.as_str(), state) {
         _ if !status.error_type.is_empty() => {
             return (Health::Degraded, format!("{}: {}", status.error_type, status.error_message));
@@ -35,7 +36,9 @@ pub fn assess(host: &BareMetalHost) -> (Health, String) {
         ("servicing", _) => (Health::Progressing, "its firmware is being changed"),
         _ if protections.contains(&Protection::External) => (Health::Healthy, ""),
         (_, "available" | "ready") if awaits_image => (Health::Progressing, "it awaits its image"),
-        (_, "provisioned" | "externally provisioned" | "available" | "ready" | "unmanaged") => (Health::Healthy, ""),
+        (_, "provisioned" | "externally provisioned" | "available" | "ready" | "unmanaged") => {
+            (Health::Healthy, "")
+        }
         (_, "") => (Health::Progressing, "it is not registered"),
         _ => return (Health::Progressing, format!("it is {state}")),
     };

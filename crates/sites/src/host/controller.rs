@@ -51,13 +51,19 @@ struct Kept {
     resting: Option<(Instant, Inputs)>,
 }
 
-/// All that a person can change to mend a failure.
+/// What a person can change to mend a failure, besides the Secret.
 #[derive(PartialEq)]
 struct Inputs {
     generation: Option<i64>,
     annotations: BTreeMap<String, String>,
     membership: Membership,
-    login: Option<BTreeMap<String, k8s_openapi::ByteString>>,
+}
+
+impl Inputs {
+    fn of(host: &BareMetalHost, membership: &Membership) -> Self {
+        let (annotations, membership) = (host.annotations().clone(), membership.clone());
+        Self { generation: host.metadata.generation, annotations, membership }
+    }
 }
 
 /// Runs the BareMetalHost controller. If it is confined, it dials no BMC beyond loopback. It never returns.
@@ -72,16 +78,22 @@ pub async fn run(cluster: Cluster, is_confined: bool) {
     // A host that is tied to another namespace hears of it at its next poll, and always before a request.
     let wake = |queue: Queue| {
         let hosts = hosts.clone();
-        move |key: Key| hosts.in_namespace(&key.namespace).iter().for_each(|host| queue.add(Key::of(&**host)))
+        move |key: Key| hosts.list_in(&key.namespace).iter().for_each(|host| queue.add(Key::of(&**host)))
     };
-    let (on_deployment, on_infra_env, on_secret) = (wake(queue.clone()), wake(queue.clone()), wake(queue.clone()));
+    let (on_deployment, on_infra_env, on_secret) = (wake(queue.clone()), wake(queue.clone()), queue.clone());
     deployments.on_change(move |deployment| on_deployment(Key::of(deployment)));
     infra_envs.on_change(move |infra_env| on_infra_env(Key::of(infra_env)));
-    secrets.cache.on_change(move |secret| on_secret(Key::of(secret)));
+    secrets.cache.on_change(move |secret| {
+        secrets::users(&hosts, &Key::of(secret)).into_iter().for_each(|key| on_secret.add(key));
+    });
 
     let dialler = Dialler { connector: Connector::default(), secrets, is_confined };
-    let controller = Controller { cluster, dialler, turns: Semaphore::new(HOSTS_AT_ONCE), kept: Mutex::default() };
-    tokio::join!(queue.run(usize::MAX, |key| controller.in_turn(key)), controller.dialler.secrets.release_unused());
+    let controller =
+        Controller { cluster, dialler, turns: Semaphore::new(HOSTS_AT_ONCE), kept: Mutex::default() };
+    tokio::join!(
+        queue.run(usize::MAX, |key| controller.in_turn(key)),
+        controller.dialler.secrets.release_unused()
+    );
 }
 
 impl Controller {
@@ -103,7 +115,9 @@ impl Controller {
         let kept = self.kept.lock().entry(key).or_default().clone();
         let mut kept = kept.lock().await;
         // A detached or paused host's BMC does not get even a logout.
-        if kept.uid != host.metadata.uid || [DETACHED, PAUSED].iter().any(|key| host.annotations().contains_key(*key)) {
+        if kept.uid != host.metadata.uid
+            || [DETACHED, PAUSED].iter().any(|key| host.annotations().contains_key(*key))
+        {
             *kept = Kept { uid: host.uid(), ..Kept::default() };
         }
         let outcome = self.step(&host, &mut kept).await;
@@ -114,10 +128,14 @@ impl Controller {
     async fn step(&self, host: &BareMetalHost, kept: &mut Kept) -> Result<Next, Error> {
         let membership = &self.membership(host);
         let mut contact = None;
-        let mut decision = decide(&Observed { host, membership, contact: None, memory: kept.memory }, Timestamp::now());
+        let mut decision =
+            decide(&Observed { host, membership, contact: None, memory: kept.memory }, Timestamp::now());
         if decision.action == Action::Look {
-            let inputs = self.inputs(host, membership);
-            if let Some((until, _)) = kept.resting.as_ref().filter(|(until, old)| *until > Instant::now() && *old == inputs) {
+            if let Some((until, inputs)) = &kept.resting
+                && *until > Instant::now()
+                && *inputs == Inputs::of(host, membership)
+                && !self.dialler.secrets.has_changed(host)
+            {
                 return Ok(Next::After(until.duration_since(Instant::now())));
             }
             let contact = Some(&*contact.insert(kept.link.look(&self.dialler, host).await?));
@@ -131,9 +149,12 @@ impl Controller {
             }
             let outcome = kept.link.send(request).await;
             if outcome.is_ok() {
-                told(request).into_iter().for_each(|(reason, deed)| self.cluster.announce(&host, reason, deed));
+                told(request)
+                    .into_iter()
+                    .for_each(|(reason, deed)| self.cluster.announce(&host, reason, deed));
             }
-            let observed = Observed { host: &host, membership, contact: contact.as_ref(), memory: kept.memory };
+            let observed =
+                Observed { host: &host, membership, contact: contact.as_ref(), memory: kept.memory };
             let settled = settle(&observed, request, outcome, Timestamp::now());
             // The BMC has been asked, whether or not that can be written down.
             kept.memory = settled.memory;
@@ -146,7 +167,7 @@ impl Controller {
             Action::BackOff => {
                 let errors = host.status.as_ref().and_then(|status| status.error_count).unwrap_or_default();
                 let wait = back_off(errors, fastrand::f64());
-                kept.resting = Some((Instant::now() + wait, self.inputs(&host, membership)));
+                kept.resting = Some((Instant::now() + wait, Inputs::of(&host, membership)));
                 wait
             }
             Action::Patch(metadata) => {
@@ -160,19 +181,10 @@ impl Controller {
         }))
     }
 
-    fn inputs(&self, host: &BareMetalHost, membership: &Membership) -> Inputs {
-        Inputs {
-            generation: host.metadata.generation,
-            annotations: host.annotations().clone(),
-            membership: membership.clone(),
-            login: secrets::of(host).and_then(|key| self.dialler.secrets.cache.get(&key)?.data.clone()),
-        }
-    }
-
     fn membership(&self, host: &BareMetalHost) -> Membership {
         let infra_env = infra_env_of(host).and_then(|key| self.cluster.cache::<InfraEnv>().get(&key));
         let (ties, cache) = (ties(host, infra_env.as_deref()), self.cluster.cache::<ClusterDeployment>());
-        let deployments = ties.namespaces().into_iter().flat_map(|namespace| cache.in_namespace(namespace));
+        let deployments = ties.namespaces().into_iter().flat_map(|namespace| cache.list_in(namespace));
         ties.membership(deployments.map(|each| (Key::of(&*each), each.spec.installed)))
     }
 
@@ -185,7 +197,10 @@ impl Controller {
         let (ties, mut deployments) = (ties(host, infra_env.as_ref()), Vec::new());
         for namespace in ties.namespaces().into_iter().filter(|namespace| is_name(namespace)) {
             let api = Api::<ClusterDeployment>::namespaced(self.cluster.client(), namespace);
-            let listed = api.list(&ListParams::default()).await.step(|| format!("list the clusters in {namespace}"))?;
+            let listed = api
+                .list(&ListParams::default())
+                .await
+                .step(|| format!("list the clusters in {namespace}"))?;
             deployments.extend(listed.iter().map(|each| (Key::of(each), each.spec.installed)));
         }
         let fresh = self.fresh::<BareMetalHost>(&Key::of(host)).await?;
@@ -193,26 +208,37 @@ impl Controller {
             && fresh.is_some_and(|fresh| fresh.resource_version() == host.resource_version()))
     }
 
-    async fn fresh<K: Kind<Scope = k8s_openapi::NamespaceResourceScope>>(&self, key: &Key) -> Result<Option<K>, Error> {
+    async fn fresh<K: Kind<Scope = k8s_openapi::NamespaceResourceScope>>(
+        &self,
+        key: &Key,
+    ) -> Result<Option<K>, Error> {
         let api = Api::<K>::namespaced(self.cluster.client(), &key.namespace);
         api.get_opt(&key.name).await.step(|| format!("read {} {key}", K::kind(&())))
     }
 
-    async fn write_status(&self, host: &BareMetalHost, mut new: BareMetalHostStatus) -> Result<BareMetalHost, Error> {
+    async fn write_status(
+        &self,
+        host: &BareMetalHost,
+        mut new: BareMetalHostStatus,
+    ) -> Result<BareMetalHost, Error> {
         let old = host.status.clone().unwrap_or_default();
         if new == old {
             return Ok(host.clone());
         }
         new.last_updated = Some(Time(Timestamp::now()));
-        let written = self.cluster.update_status(&BareMetalHost { status: Some(new.clone()), ..host.clone() }).await?;
+        let written =
+            self.cluster.update_status(&BareMetalHost { status: Some(new.clone()), ..host.clone() }).await?;
         let state = State::of(&new);
         if state != State::of(&old) {
             self.cluster.announce(host, &as_reason(state.name()), state.name());
         }
-        if !new.error_type.is_empty() && (old.error_count != new.error_count || old.error_message != new.error_message) {
+        if !new.error_type.is_empty()
+            && (old.error_count != new.error_count || old.error_message != new.error_message)
+        {
             self.cluster.warn(host, &as_reason(&new.error_type), &new.error_message);
         }
-        let [was_held, is_held] = [&old, &new].map(|status| conditions::holding(&status.conditions, hold::CONDITION));
+        let [was_held, is_held] =
+            [&old, &new].map(|status| conditions::holding(&status.conditions, hold::CONDITION));
         if let (None, Some(held)) = (was_held, is_held) {
             self.cluster.warn(host, hold::CONDITION, &held.message);
         }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::protection::{DETACHED, IN_SERVICE, Protection};
+use super::protection::{DETACHED, IN_SERVICE, Membership, Protection};
 use super::report::PROTECTED;
 use super::state::{Fault, State};
 use super::step::{Action, Contact, Decision, Observed, RESYNC, Request, Sighting, Step};
@@ -49,7 +49,8 @@ pub(super) fn settle(
 ) -> Decision {
     let mut step = Step::new(observed, now);
     // A refused shutdown has its time too, after which the power is cut.
-    if let (Request::Power(reset @ Reset::Shutdown), _) | (Request::Power(reset), Ok(_)) = (request, &outcome) {
+    if let (Request::Power(reset @ Reset::Shutdown), _) | (Request::Power(reset), Ok(_)) = (request, &outcome)
+    {
         step.memory.asked = Some((*reset, now));
     }
     let action = match (request, outcome) {
@@ -110,7 +111,8 @@ impl Step<'_> {
 
     /// The mark and the condition each restore the other, so losing either one loses nothing.
     fn has_been_in_service(&self) -> bool {
-        let is_restored = !self.is_registered() && matches!(self.state(), State::Provisioned | State::External);
+        let is_restored =
+            !self.is_registered() && matches!(self.state(), State::Provisioned | State::External);
         !self.protections.is_empty()
             || is_restored
             || conditions::holding(&self.status.conditions, PROTECTED).is_some()
@@ -129,7 +131,10 @@ impl Step<'_> {
         if options.is_some_and(|options| options["deleteAction"] == "delay") {
             return None;
         }
-        let is_ours = self.is_registered() && !self.is_marked() && !self.has_been_in_service();
+        let is_unclaimed = matches!(self.state(), State::Registering | State::Inspecting | State::Available);
+        let may_be_adopted = is_unclaimed && *self.membership == Membership::Unknown;
+        let is_ours =
+            self.is_registered() && !self.is_marked() && !self.has_been_in_service() && !may_be_adopted;
         let has_given_up = self.errors() > DELETION_RETRIES;
         (!is_ours || has_given_up || !has_bmc(self.host)).then(|| self.enter(State::Deleting))
     }
@@ -167,7 +172,8 @@ impl Step<'_> {
         self.status.tried_credentials = Some(credentials.clone());
         self.status.good_credentials = Some(credentials.clone());
         self.status.powered_on = Some(sighting.power != Power::Off);
-        if [Fault::Registration, Fault::ProvisionedRegistration].iter().any(|fault| fault.is_in(&self.status)) {
+        if [Fault::Registration, Fault::ProvisionedRegistration].iter().any(|fault| fault.is_in(&self.status))
+        {
             self.recover();
         }
         // No path from here for a protected host leads to its media or its boot order.
@@ -175,7 +181,9 @@ impl Step<'_> {
             return if self.state() == state { self.keep_power(sighting) } else { self.enter(state) };
         }
         match self.state() {
-            State::Provisioning | State::Provisioned if self.is_deleting() => self.enter(State::Deprovisioning),
+            State::Provisioning | State::Provisioned if self.is_deleting() => {
+                self.enter(State::Deprovisioning)
+            }
             State::Deprovisioning => self.deprovision(sighting),
             State::PoweringOff if self.is_deleting() => {
                 self.power_off(sighting).unwrap_or_else(|| self.enter(State::Deleting))

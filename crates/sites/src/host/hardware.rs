@@ -9,9 +9,7 @@ pub(super) fn details(inventory: &Inventory) -> Value {
         Some("ARM-A64") => Some("aarch64"),
         _ => None,
     };
-    let interface = |each: &Interface| {
-        json!({"name": each.name, "mac": each.mac, "speedGbps": each.megabits.map(|speed| speed / 1000)})
-    };
+    let interface = |each: &Interface| json!({"name": each.name, "mac": each.mac, "speedGbps": each.megabits.map(|speed| speed / 1000)});
     let drive = |each: &Drive| {
         json!({
             "name": each.name,

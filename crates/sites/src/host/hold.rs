@@ -35,8 +35,12 @@ impl Reason {
 
     pub fn cause(self) -> &'static str {
         match self {
-            Self::InService => "it was powered on when first seen, or has been adopted, so it may be in service",
-            Self::NoCluster => "its site has no ClusterDeployment yet, so it may be part of an installed cluster",
+            Self::InService => {
+                "it was powered on when first seen, or has been adopted, so it may be in service"
+            }
+            Self::NoCluster => {
+                "its site has no ClusterDeployment yet, so it may be part of an installed cluster"
+            }
         }
     }
 
@@ -66,7 +70,8 @@ fn digest(host: &BareMetalHost) -> String {
 /// What a host's status says is held, with the digest that approves the image that is in its spec now.
 pub fn shown(host: &BareMetalHost) -> Option<Hold> {
     let held = conditions::holding(&host.status.as_ref()?.conditions, CONDITION)?;
-    let reason = [Reason::InService, Reason::NoCluster].into_iter().find(|each| each.name() == held.reason)?;
+    let reason =
+        [Reason::InService, Reason::NoCluster].into_iter().find(|each| each.name() == held.reason)?;
     let object = HeldObject {
         group: "metal3.io".to_owned(),
         kind: "BareMetalHost".to_owned(),

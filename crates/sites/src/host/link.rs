@@ -44,7 +44,9 @@ impl Link {
             return Ok(Contact::Misconfigured("spec.bmc is missing".to_owned()));
         };
         let address = match spec.address.parse::<Address>() {
-            Err(_) if spec.address.is_empty() => return Ok(Contact::Misconfigured("spec.bmc.address is empty".to_owned())),
+            Err(_) if spec.address.is_empty() => {
+                return Ok(Contact::Misconfigured("spec.bmc.address is empty".to_owned()));
+            }
             Err(error) => return Ok(Contact::Misconfigured(format!("spec.bmc.address: {error}"))),
             Ok(address) => address,
         };
@@ -68,11 +70,16 @@ impl Link {
         })
     }
 
-    async fn sight(&mut self, connector: &Connector, settings: Settings) -> Result<Sighting, drover_redfish::Error> {
+    async fn sight(
+        &mut self,
+        connector: &Connector,
+        settings: Settings,
+    ) -> Result<Sighting, drover_redfish::Error> {
         let (_, bmc) = match &mut self.bmc {
             Some(kept) => kept,
             none => {
-                let bmc = Bmc::new(connector, settings.address.clone(), settings.login.clone(), settings.verifies)?;
+                let bmc =
+                    Bmc::new(connector, settings.address.clone(), settings.login.clone(), settings.verifies)?;
                 none.insert((settings, bmc))
             }
         };
@@ -117,7 +124,10 @@ impl Link {
     }
 }
 
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, drover_redfish::Error>>) -> Result<T, String> {
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, drover_redfish::Error>>,
+) -> Result<T, String> {
     match tokio::time::timeout(limit, work).await {
         Ok(outcome) => outcome.map_err(|error| error.to_string()),
         Err(_) => Err(format!("no answer from the BMC in {} s", limit.as_secs())),

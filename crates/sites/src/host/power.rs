@@ -79,7 +79,8 @@ impl Step<'_> {
             }
             Some(_) if is_late => {
                 self.memory.asked = None;
-                let message = format!("its power has not changed {} s after the BMC was asked", PATIENCE.as_secs());
+                let message =
+                    format!("its power has not changed {} s after the BMC was asked", PATIENCE.as_secs());
                 Some(self.fail(Fault::Power, &message))
             }
             None if sighting.power == goal(reset) => None,

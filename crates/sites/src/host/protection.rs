@@ -36,9 +36,16 @@ pub enum Protection {
 
 impl Protection {
     /// All that a host has, from the one that forbids the most.
-    pub fn all(annotations: &BTreeMap<String, String>, is_external: bool, membership: &Membership) -> Vec<Self> {
-        let installed =
-            if let Membership::Installed(cluster) = membership { Some(Self::Installed(cluster.clone())) } else { None };
+    pub fn all(
+        annotations: &BTreeMap<String, String>,
+        is_external: bool,
+        membership: &Membership,
+    ) -> Vec<Self> {
+        let installed = if let Membership::Installed(cluster) = membership {
+            Some(Self::Installed(cluster.clone()))
+        } else {
+            None
+        };
         let [paused, detached] = [PAUSED, DETACHED].map(|key| annotations.contains_key(key));
         let own = [(paused, Self::Paused), (detached, Self::Detached), (is_external, Self::External)];
         own.into_iter().filter_map(|(has, protection)| has.then_some(protection)).chain(installed).collect()
@@ -109,14 +116,20 @@ impl Ties {
 
     /// The namespaces whose ClusterDeployments [`Ties::membership`] must be given.
     pub fn namespaces(&self) -> BTreeSet<&str> {
-        self.namespaces.iter().chain(self.named.iter().map(|key| &key.namespace)).map(String::as_str).collect()
+        self.namespaces
+            .iter()
+            .chain(self.named.iter().map(|key| &key.namespace))
+            .map(String::as_str)
+            .collect()
     }
 
     /// Each of `deployments` comes with whether it is installed.
     pub fn membership(&self, deployments: impl IntoIterator<Item = (Key, bool)>) -> Membership {
         let is_named = |key: &Key| self.named.as_ref() == Some(key);
-        let own: BTreeMap<_, _> =
-            deployments.into_iter().filter(|(key, _)| self.namespaces.contains(&key.namespace) || is_named(key)).collect();
+        let own: BTreeMap<_, _> = deployments
+            .into_iter()
+            .filter(|(key, _)| self.namespaces.contains(&key.namespace) || is_named(key))
+            .collect();
         let is_missing = self.named.as_ref().map_or(own.is_empty(), |named| !own.contains_key(named));
         match own.into_iter().find(|(_, is_installed)| *is_installed) {
             Some((cluster, _)) => Membership::Installed(cluster),

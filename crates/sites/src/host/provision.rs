@@ -31,7 +31,8 @@ impl<'a> Step<'a> {
         if image.format != "live-iso" && !(image.format.is_empty() && path.ends_with(".iso")) {
             return Some("drover cannot write an image to disk; spec.image.format must be live-iso");
         }
-        let is_url = path.split_once("://").is_some_and(|(scheme, rest)| !scheme.is_empty() && !rest.is_empty());
+        let is_url =
+            path.split_once("://").is_some_and(|(scheme, rest)| !scheme.is_empty() && !rest.is_empty());
         (!is_url).then_some("spec.image.url must be a URL that the BMC can fetch")
     }
 

@@ -38,17 +38,26 @@ impl Step<'_> {
 
         let (manageable, message) = match state {
             _ if is_detached => ("NotManaged", "it is detached, so its BMC gets no requests"),
-            _ if is_confined => (CONFINED, "its BMC is beyond this machine, which `up` dials only with --live"),
+            _ if is_confined => {
+                (CONFINED, "its BMC is beyond this machine, which `up` dials only with --live")
+            }
             State::Unmanaged => ("NotManaged", "it has no spec.bmc"),
             State::Registering if has_error => ("RegistrationFailed", ""),
             State::Registering => ("Registering", ""),
-            _ if matches!(self.contact, Some(Contact::Failed(..) | Contact::Misconfigured(_))) => ("PowerFailure", ""),
+            _ if matches!(self.contact, Some(Contact::Failed(..) | Contact::Misconfigured(_))) => {
+                ("PowerFailure", "")
+            }
             _ => (MANAGEABLE, ""),
         };
         self.set(MANAGEABLE, manageable == MANAGEABLE, manageable, message);
 
         let is_available = state == State::Available;
-        self.set("AvailableForProvisioning", is_available, if is_available { "Available" } else { "NotAvailable" }, "");
+        self.set(
+            "AvailableForProvisioning",
+            is_available,
+            if is_available { "Available" } else { "NotAvailable" },
+            "",
+        );
         let is_provisioned = matches!(state, State::Provisioned | State::External);
         let provisioned = if is_provisioned { "Provisioned" } else { "NotProvisioned" };
         self.set("Provisioned", is_provisioned, provisioned, "");
@@ -67,7 +76,11 @@ impl Step<'_> {
     }
 
     fn report_health(&mut self) {
-        let health = if let Some(Contact::Seen(_, sighting)) = self.contact { sighting.health.as_deref() } else { None };
+        let health = if let Some(Contact::Seen(_, sighting)) = self.contact {
+            sighting.health.as_deref()
+        } else {
+            None
+        };
         let (holds, reason) = match health {
             Some("OK") => (Some(true), "Healthy"),
             Some("Warning") => (Some(false), "Warning"),
@@ -79,15 +92,22 @@ impl Step<'_> {
 
     fn report_restraints(&mut self) {
         // Only an approval takes a marked host into provisioning, and its mark is about to go.
-        let in_service = (self.is_marked() && self.state() != State::Provisioning).then_some(hold::Reason::InService);
+        let in_service =
+            (self.is_marked() && self.state() != State::Provisioning).then_some(hold::Reason::InService);
         let protection = self.protections.first().map(|each| (each.reason(), each.to_string()));
         self.show_if(PROTECTED, protection.or(in_service.map(|each| (each.name(), each.cause().to_owned()))));
         self.show_if(hold::CONDITION, self.held.map(|reason| (reason.name(), reason.message(self.host))));
 
         let is_given = |field: &&str| {
-            self.host.spec.others.get(*field).and_then(Value::as_object).is_some_and(|fields| !fields.is_empty())
+            self.host
+                .spec
+                .others
+                .get(*field)
+                .and_then(Value::as_object)
+                .is_some_and(|fields| !fields.is_empty())
         };
-        let ignored: Vec<_> = IGNORED.into_iter().filter(is_given).map(|field| format!("spec.{field}")).collect();
+        let ignored: Vec<_> =
+            IGNORED.into_iter().filter(is_given).map(|field| format!("spec.{field}")).collect();
         let message = format!("stored, and not acted on: {}", ignored.join(", "));
         self.show_if("FieldsIgnored", (!ignored.is_empty()).then_some(("NeedsAgent", message)));
     }

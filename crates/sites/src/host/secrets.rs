@@ -31,6 +31,12 @@ pub(super) fn of(host: &BareMetalHost) -> Option<Key> {
     Some(Key { namespace: host.namespace()?, name: name.clone() })
 }
 
+/// The hosts that name a Secret.
+pub(super) fn users(hosts: &Cache<BareMetalHost>, secret: &Key) -> Vec<Key> {
+    let near = hosts.list_in(&secret.namespace);
+    near.iter().filter(|host| of(host).as_ref() == Some(secret)).map(|host| Key::of(&**host)).collect()
+}
+
 /// Whether a user's text can be a name in a request's path.
 pub(super) fn is_name(text: &str) -> bool {
     text.len() <= NAME_BYTES
@@ -40,7 +46,10 @@ pub(super) fn is_name(text: &str) -> bool {
 
 impl Secrets {
     pub fn new(cluster: &Cluster) -> Self {
-        Self { cache: Cache::watching(cluster.all(), &format!("{}={}", LABEL.0, LABEL.1)), cluster: cluster.clone() }
+        Self {
+            cache: Cache::watching(cluster.all(), &format!("{}={}", LABEL.0, LABEL.1)),
+            cluster: cluster.clone(),
+        }
     }
 
     /// Reads a Secret, and keeps it from going before its host. The inner error is for the host's status.
@@ -55,24 +64,39 @@ impl Secrets {
             }
             cached => cached,
         };
-        let Some(mut secret) = found else { return Ok(Err(format!("the BMC's Secret {key} does not exist"))) };
+        let Some(mut secret) = found else {
+            return Ok(Err(format!("the BMC's Secret {key} does not exist")));
+        };
         let mut finalizers = secret.finalizers().to_vec();
         // None can be added to an object that is being deleted.
         if secret.metadata.deletion_timestamp.is_none() && !is_claimed(&secret) {
             finalizers.push(FINALIZER.to_owned());
         }
-        if finalizers != secret.finalizers() || secret.labels().get(LABEL.0).is_none_or(|value| value != LABEL.1) {
+        if finalizers != secret.finalizers()
+            || secret.labels().get(LABEL.0).is_none_or(|value| value != LABEL.1)
+        {
             let patch = json!({"metadata": {"finalizers": finalizers, "labels": {LABEL.0: LABEL.1}}});
             secret = Arc::new(self.cluster.update(&*secret, patch).await?);
             self.cache.record(Secret::clone(&secret));
         }
-        let reference = Reference { name: key.name.clone(), namespace: key.namespace.clone(), ..Reference::default() };
+        let reference =
+            Reference { name: key.name.clone(), namespace: key.namespace.clone(), ..Reference::default() };
         let credentials = Credentials {
             credentials: Some(reference),
             credentials_version: secret.resource_version().unwrap_or_default(),
             ..Credentials::default()
         };
         Ok(login(&secret).map(|login| (credentials, login)))
+    }
+
+    /// Whether a host's Secret is no longer the one that its BMC was last offered.
+    pub fn has_changed(&self, host: &BareMetalHost) -> bool {
+        let tried = host
+            .status
+            .as_ref()
+            .and_then(|status| Some(&status.tried_credentials.as_ref()?.credentials_version));
+        let secret = of(host).and_then(|key| self.cache.get(&key));
+        secret.is_some_and(|secret| secret.metadata.resource_version.as_ref() != tried)
     }
 
     /// Takes the finalizer from each Secret that no host names. It never returns.
@@ -87,8 +111,7 @@ impl Secrets {
     }
 
     async fn release(&self, key: Key) -> Result<Next, Error> {
-        let hosts = self.cluster.cache::<BareMetalHost>().in_namespace(&key.namespace);
-        let is_used = hosts.iter().any(|host| of(host).as_ref() == Some(&key));
+        let is_used = !users(&self.cluster.cache(), &key).is_empty();
         if let Some(secret) = self.cache.get(&key).filter(|secret| !is_used && is_claimed(secret)) {
             let others: Vec<_> = secret.finalizers().iter().filter(|each| *each != FINALIZER).collect();
             self.cluster.update(&*secret, json!({"metadata": {"finalizers": others}})).await?;

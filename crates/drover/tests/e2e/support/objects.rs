@@ -79,6 +79,27 @@ pub fn site(name: &str, number: u8) -> Value {
     })
 }
 
+/// The login that [`MockBmc`](super::MockBmc) and the lab's BMC accept. The password needs quoting everywhere.
+pub const BMC_LOGIN: (&str, &str) = ("root", "it's \"a\": $ecret");
+
+/// The Secret `bmc`, which [`site`] and [`host`] name.
+pub fn bmc_secret(namespace: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "bmc", "namespace": namespace},
+        "stringData": {"username": BMC_LOGIN.0, "password": format!("{}\n", BMC_LOGIN.1)},
+    })
+}
+
+/// A BareMetalHost that should be on, with `more` in its spec.
+pub fn host(namespace: &str, name: &str, address: &str, mut more: Value) -> Value {
+    more["online"] = more["online"].as_bool().unwrap_or(true).into();
+    more["bmc"] =
+        json!({"address": address, "credentialsName": "bmc", "disableCertificateVerification": true});
+    json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": name, "namespace": namespace}, "spec": more})
+}
+
 pub fn config_map(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": "value"}})
 }

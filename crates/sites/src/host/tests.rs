@@ -1,0 +1,5 @@
+//! The real decisions, run against a simulated server and API object.
+
+mod adoption;
+mod life;
+mod world;
