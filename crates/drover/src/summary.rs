@@ -7,6 +7,7 @@ use std::sync::Arc;
 use drover_api::application::{Application, HealthCode, SyncCode};
 use drover_api::machine::{Machine, MachineSet, Phase};
 use drover_api::machine_config::MachineConfigPool;
+use drover_api::site::BareMetalHost;
 use drover_kubernetes::{Cluster, Error, Health, Kind, Step};
 use drover_nodes::node_state::NodeState;
 use drover_nodes::pools::{self, Membership, Memberships};
@@ -26,6 +27,7 @@ pub struct Objects {
     pub machines: Vec<Arc<Machine>>,
     pub nodes: Vec<Arc<Node>>,
     pub applications: Vec<Arc<Application>>,
+    pub hosts: Vec<Arc<BareMetalHost>>,
     pub sites: Sites,
 }
 
@@ -34,8 +36,9 @@ impl Objects {
     pub async fn live(cluster: &Cluster) -> Result<Self, Error> {
         let (pools, sets, machines, nodes) =
             tokio::try_join!(list(cluster), list(cluster), list(cluster), list(cluster))?;
-        let (applications, sites) = tokio::try_join!(list_if_allowed(cluster), Sites::live(cluster))?;
-        Ok(Self { pools, sets, machines, nodes, applications, sites })
+        let (applications, hosts, sites) =
+            tokio::try_join!(list_if_allowed(cluster), list_if_allowed(cluster), Sites::live(cluster))?;
+        Ok(Self { pools, sets, machines, nodes, applications, hosts, sites })
     }
 
     /// As this process last saw them.
@@ -48,12 +51,13 @@ impl Objects {
             machines,
             nodes,
             applications: cluster.cache().list(),
+            hosts: cluster.cache().list(),
             sites: Sites::cached(cluster),
         }
     }
 }
 
-/// On another's cluster, the user need not have every right.
+/// On another's cluster, the user need not have the right to list these.
 async fn list_if_allowed<K: Kind>(cluster: &Cluster) -> Result<Vec<Arc<K>>, Error> {
     match list(cluster).await {
         Err(error) if error.is_refusal() => Ok(Vec::new()),
@@ -94,6 +98,7 @@ pub struct Summary {
     pub machine_sets: Vec<SetRow>,
     pub machines: Vec<MachineRow>,
     pub nodes: Vec<NodeRow>,
+    pub hosts: Vec<HostRow>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -160,6 +165,17 @@ pub struct NodeRow {
     pub verdict: Verdict,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostRow {
+    pub namespace: String,
+    pub name: String,
+    pub state: Option<String>,
+    pub powered_on: Option<bool>,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
 impl Summary {
     pub fn of(objects: &Objects) -> Self {
         let memberships = Memberships::new(objects.pools.iter().map(Arc::as_ref));
@@ -177,6 +193,7 @@ impl Summary {
             machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
             nodes: objects.nodes.iter().map(|node| node_row(node, &memberships, &objects.pools)).collect(),
+            hosts: objects.hosts.iter().map(|host| host_row(host)).collect(),
         };
         summary.health =
             summary.verdicts().map(|(_, verdict)| verdict.health).max().unwrap_or(Health::Healthy);
@@ -196,6 +213,11 @@ impl Summary {
             .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))
             .chain(self.machines.iter().map(|row| (format!("machine/{}", row.name), &row.verdict)))
+            .chain(
+                self.hosts
+                    .iter()
+                    .map(|row| (format!("baremetalhost/{}/{}", row.namespace, row.name), &row.verdict)),
+            )
     }
 
     /// Whether nothing is left to do. A paused pool is as its owner wants it.
@@ -260,6 +282,19 @@ fn machine_row(machine: &Machine) -> MachineRow {
         phase: status.and_then(|status| status.phase),
         node: status.and_then(|status| status.node_ref.as_ref()?.name.clone()),
         verdict: drover_machines::machine::assess(machine).into(),
+    }
+}
+
+fn host_row(host: &BareMetalHost) -> HostRow {
+    let status = host.status.as_ref();
+    let (health, message) = drover_sites::host::assess(host);
+    HostRow {
+        namespace: host.namespace().unwrap_or_default(),
+        name: host.name_any(),
+        state: status.and_then(|status| Some(status.provisioning.as_ref()?.state.clone())),
+        powered_on: status.and_then(|status| status.powered_on),
+        // Most hosts of a fleet are detached, which needs no explaining.
+        verdict: Verdict { health, message: if health == Health::Healthy { String::new() } else { message } },
     }
 }
 

@@ -1,5 +1,6 @@
 //! `drover approve`: releases a hold.
 
+mod host;
 mod instance;
 
 use std::io::{self, IsTerminal};
@@ -20,7 +21,7 @@ use crate::terminal::{self, tamed};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What holds the deletions, as in application/clusters or clusterinstance/edge-1
+    /// What is held, as in application/clusters, clusterinstance/edge-1 or baremetalhost/node-1
     #[arg(value_name = "KIND/NAME")]
     owner: String,
     /// Approve only if what is held still has this digest
@@ -47,6 +48,9 @@ enum Owner {
 pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let (kind, name) =
         arguments.owner.split_once('/').context("write KIND/NAME, as in application/clusters")?;
+    if host::is_kind(kind) {
+        return host::run(&arguments, name).await;
+    }
     let kind = kind.to_lowercase();
     let owner = match kind
         .trim_end_matches(".argoproj.io")
@@ -61,7 +65,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             Owner::Instance(cluster, found.into())
         }
         _ => bail!(
-            "only an Application or a ClusterInstance holds deletions, so write application/{}",
+            "only an Application, a ClusterInstance or a BareMetalHost is held, so write application/{}",
             tamed(name)
         ),
     };
@@ -86,7 +90,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         return Ok(Outcome::Success);
     }
     let count = counted(hold.total as usize, "object");
-    if !arguments.yes && io::stdin().is_terminal() && !is_confirmed(&count)? {
+    if !arguments.yes && io::stdin().is_terminal() && !is_confirmed(&format!("Delete {count}?"))? {
         terminal::tell("Nothing was approved.\n");
         return Ok(Outcome::Finding);
     }
@@ -102,8 +106,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     Ok(Outcome::Success)
 }
 
-fn is_confirmed(count: &str) -> io::Result<bool> {
-    terminal::tell(&format!("\nDelete {count}? This cannot be undone. Type yes to go on: "));
+fn is_confirmed(question: &str) -> io::Result<bool> {
+    terminal::tell(&format!("\n{question} This cannot be undone. Type yes to go on: "));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(answer.trim() == "yes")
