@@ -40,6 +40,14 @@ pub fn render(summary: &Summary, colour: bool) -> String {
             [joined, available, row.version.as_deref(), row.url.as_deref()].map(text).into(),
         )
     });
+    let hosts = summary.hosts.iter().map(|row| {
+        let power = row.powered_on.map(|is_on| if is_on { "on" } else { "off" });
+        (
+            &row.name,
+            &row.verdict,
+            [Some(row.namespace.as_str()), row.state.as_deref(), power].map(text).into(),
+        )
+    });
     let policies = summary.policies.iter().map(|row| {
         (
             &row.name,
@@ -57,6 +65,7 @@ pub fn render(summary: &Summary, colour: bool) -> String {
         table(&["POOL", "HEALTH", "NODES", "UPDATED", "READY", "DEGRADED", "CONFIG"], pools, colour),
         table(&["MACHINESET", "HEALTH", "DESIRED", "CURRENT", "READY", "AVAILABLE"], sets, colour),
         table(&["NODE", "HEALTH", "POOL", "STATE", "CONFIG"], nodes, colour),
+        table(&["HOST", "HEALTH", "NAMESPACE", "STATE", "POWER"], hosts, colour),
         reasons(summary, colour),
         headline(summary, colour),
     ];

@@ -153,6 +153,9 @@ pub async fn run(
     if has(Part::Policies) {
         controllers.spawn(drover_policies::run(cluster.clone(), is_confined));
     }
+    if has(Part::Hosts) {
+        controllers.spawn(drover_sites::host::run(cluster.clone(), is_confined));
+    }
     if has(Part::Clusters) {
         controllers.spawn(drover_sites::clusters::run(cluster.clone(), is_confined));
     }

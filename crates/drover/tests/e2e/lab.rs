@@ -1,5 +1,7 @@
 //! Checks against other people's programs, and what needs root. `lab/run` provides both.
 
+mod adoption;
+mod hosts;
 mod ignition;
 mod isolation;
 mod oc;

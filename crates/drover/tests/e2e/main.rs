@@ -6,6 +6,7 @@ mod clusters;
 mod drift;
 mod existing_cluster;
 mod gitops;
+mod hosts;
 mod kustomize;
 #[cfg(feature = "lab")]
 mod lab;

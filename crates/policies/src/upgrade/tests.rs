@@ -130,7 +130,8 @@ fn a_late_batch_is_left_behind_unless_the_upgrade_aborts() {
         ("Abort", "", "a:one a:two", "Succeeded False TimedOut"),
     ] {
         let mut world = World::new(json!({"batchTimeoutAction": action}));
-        assert_eq!([0, 29, 30].map(|time| world.at(time, "b:one b:two")), ["a:one", "a:one", second]);
+        assert_eq!(world.at(0, ""), "a:one b:one");
+        assert_eq!([29, 30].map(|time| world.at(time, "b:one b:two")), ["a:one", second]);
         assert_eq!((world.at(31, &format!("{rest} {later}")).as_str(), world.state().as_str()), ("", state));
     }
     let mut world = World::new(json!({}));

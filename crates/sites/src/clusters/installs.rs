@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use drover_api::site::{
-    AgentClusterInstall, ClusterDeployment, ClusterDeploymentStatus, HostedCluster, ImageClusterInstall,
-    InfraEnv, ManagedCluster, NodePool,
+    AgentClusterInstall, ClusterDeployment, ClusterDeploymentStatus, HostFirmwareSettings, HostedCluster,
+    ImageClusterInstall, InfraEnv, ManagedCluster, NodePool,
 };
 use drover_api::{Condition, Reference};
 use drover_kubernetes::conditions::{find, set};
@@ -65,6 +65,10 @@ pub(super) async fn run(hub: &Cluster) {
             };
             let all = &mut image.status.get_or_insert_default().conditions;
             set(all, "ImageCreated", Some(false), reason, message, now());
+        }),
+        follow(hub, |firmware: &mut HostFirmwareSettings| {
+            let all = &mut firmware.status.get_or_insert_default().conditions;
+            set(all, "Valid", None, UNSUPPORTED, "firmware settings are stored, and not applied", now());
         }),
         follow(hub, |hosted: &mut HostedCluster| {
             of_hosted(&mut hosted.status.get_or_insert_default().conditions, "Available", now());
