@@ -33,6 +33,9 @@ use crate::{placement, replica, upgrade};
 /// which always hangs leaves the others their turn.
 const AFTER_NO_ANSWER: Duration = Duration::from_secs(15);
 
+/// For one rule. It is less than a pass may take.
+const LONGEST_EVALUATION: Duration = Duration::from_secs(100);
+
 pub(super) struct Governor<'a> {
     shared: &'a Shared,
     templates: HubTemplates<'a>,
@@ -100,7 +103,7 @@ impl<'a> Governor<'a> {
                 other => outcome = outcome.and(other.map(drop)),
             }
         }
-        memory.keep_only(&evaluated);
+        memory.end_round(&evaluated);
         // A copy that could not be written is missing from the list, and must not be taken for withdrawn.
         withdrawn.and(outcome)?;
         if let Some(spoke) = spoke.ok().filter(|_| memory.is_mirror_due(&copies)) {
@@ -216,7 +219,9 @@ impl<'a> Governor<'a> {
         };
         let claims = placement::claims(target.cluster);
         let mut evaluation = Evaluation { rule: &rule, objects, claims, is_upgrading, deeds: Vec::new() };
-        let verdict = match evaluation.run().await {
+        let too_long = || Failure::Unanswered(format!("it takes over {} s", LONGEST_EVALUATION.as_secs()));
+        let outcome = tokio::time::timeout(LONGEST_EVALUATION, evaluation.run()).await;
+        let verdict = match outcome.unwrap_or_else(|_| Err(too_long())) {
             Ok(findings) => Verdict::of(findings),
             Err(Failure::Unreachable(cause)) => memory.fall_silent(&cause),
             Err(Failure::Unanswered(cause)) => Verdict::unknown(&cause),

@@ -1,10 +1,11 @@
+use std::io::{ErrorKind, Read};
 use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
 use super::{POLICY, Team, enforce, wishes};
 use crate::support::objects::workload;
-use crate::support::{assert_has, name, until};
+use crate::support::{assert_has, eventually, name, until};
 
 const POLICIES: &str = "policy.open-cluster-management.io/v1/policies";
 
@@ -134,6 +135,18 @@ fn what_cannot_be_evaluated_says_why_is_never_compliant_and_delays_nothing_else(
     team.spoke().create(&[team.config_map("first", json!({}))]);
     team.until_verdict("cedar", "second", "enforce Compliant", "");
     team.until_overall("first", "- - Compliant");
+    // While a request to the silent cluster still hangs, the other is healed.
+    silence.set_nonblocking(true).unwrap();
+    eventually(|| {
+        let (mut hanging, _) = silence.accept().map_err(|error| error.to_string())?;
+        team.spoke().run("-n mill delete configmap/second");
+        until(|| team.on_spoke("configmap/second"), |healed| !healed.is_null());
+        hanging.set_nonblocking(true).unwrap();
+        match hanging.read_to_end(&mut Vec::new()) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
+            _ => Err("the hub gave that request up first".to_owned()),
+        }
+    });
     drop(silence);
     team.until_verdict("birch", "first", "inform -", "the cluster does not answer");
 

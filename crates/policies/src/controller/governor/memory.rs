@@ -29,6 +29,9 @@ pub(super) struct Memory {
     /// By [`fingerprint`], each with when it lapses.
     verdicts: HashMap<u64, (Verdict, Instant)>,
     silence: Option<(Verdict, Instant)>,
+    /// When the present round of the rules began. Lapses are judged by it, so that a pass which was cut short goes on
+    /// where it stopped, and the last rules of a slow cluster get their turn.
+    round: Option<Instant>,
     /// The versions of the hub's copies that were last shown on the cluster, and when to look again.
     mirror: Option<(Vec<Option<String>>, Instant)>,
     /// Why they cannot be shown.
@@ -63,7 +66,8 @@ impl Memory {
 
     /// The verdict that saves a request: one that has not lapsed, or else the cluster's silence.
     pub fn standing(&mut self, mark: u64) -> Option<Verdict> {
-        let is_current = |(_, until): &&(Verdict, Instant)| *until > Instant::now();
+        let round = *self.round.get_or_insert_with(Instant::now);
+        let is_current = |(_, until): &&(Verdict, Instant)| *until > round;
         let standing =
             self.verdicts.get(&mark).filter(is_current).or(self.silence.as_ref().filter(is_current))?.clone();
         self.verdicts.insert(mark, standing.clone());
@@ -83,7 +87,9 @@ impl Memory {
         (self.silence, self.mirror) = (None, None);
     }
 
-    pub fn keep_only(&mut self, marks: &HashSet<u64>) {
+    /// `marks` are those of the rules that are still evaluated.
+    pub fn end_round(&mut self, marks: &HashSet<u64>) {
+        self.round = None;
         self.verdicts.retain(|mark, _| marks.contains(mark));
     }
 
