@@ -129,7 +129,7 @@ mod tests {
     #[test]
     fn a_cluster_is_known_by_its_id_then_its_domain_then_its_nodes() {
         let site = Description { domain: "east.example".into(), hosts: vec!["a.east.example".into()] };
-        let cases: [(&str, &str, &[&str], &[&str], bool); 9] = [
+        let cases: [(_, _, &[&str], &[&str], _); 9] = [
             ("https://192.0.2.1", "east.example", &["renamed"], &["own"], true),
             ("https://api.east.example:6443", "west.example", &["a"], &[], false),
             ("https://api.east.example:6443", "", &["renamed"], &[], true),
