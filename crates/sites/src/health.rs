@@ -29,7 +29,7 @@ pub fn assess(object: &Value) -> Option<(Health, String)> {
     let assessor = assessor(&id.group, &id.kind)?;
     let status = &object["status"];
     // A host that is paused from the start never gets a status.
-    if status.as_object().is_none_or(|fields| fields.is_empty()) && id.kind != "BareMetalHost" {
+    if status.as_object().is_none_or(|fields| fields.is_empty()) && !id.is("metal3.io", "BareMetalHost") {
         return Some((Health::Progressing, "no controller has reported on it".to_owned()));
     }
     Some(assessor(object, &Vec::deserialize(&status["conditions"]).unwrap_or_default()))

@@ -36,7 +36,6 @@ const LAG: Duration = Duration::from_millis(200);
 struct Controller {
     cluster: Cluster,
     dialler: Dialler,
-    turns: Semaphore,
     /// The queue gives a host one pass at a time, so no pass waits for its entry.
     kept: Mutex<HashMap<Key, Arc<tokio::sync::Mutex<Kept>>>>,
 }
@@ -88,25 +87,24 @@ pub async fn run(cluster: Cluster, is_confined: bool) {
     });
 
     let dialler = Dialler { connector: Connector::default(), secrets, is_confined };
-    let controller =
-        Controller { cluster, dialler, turns: Semaphore::new(HOSTS_AT_ONCE), kept: Mutex::default() };
+    let controller = Controller { cluster, dialler, kept: Mutex::default() };
+    let turns = Semaphore::new(HOSTS_AT_ONCE);
     tokio::join!(
-        queue.run(usize::MAX, |key| controller.in_turn(key)),
+        queue.run(usize::MAX, |key| in_turn(&turns, controller.pass(key))),
         controller.dialler.secrets.release_unused()
     );
 }
 
-impl Controller {
-    async fn in_turn(&self, key: Key) -> Result<Next, Error> {
-        let turn = self.turns.acquire().await;
-        let mut pass = Box::pin(self.pass(key));
-        if let Ok(outcome) = timeout(TURN, &mut pass).await {
-            return outcome;
-        }
-        drop(turn);
-        pass.await
+async fn in_turn<T>(turns: &Semaphore, pass: impl Future<Output = T>) -> T {
+    let (turn, mut pass) = (turns.acquire().await, Box::pin(pass));
+    if let Ok(outcome) = timeout(TURN, &mut pass).await {
+        return outcome;
     }
+    drop(turn);
+    pass.await
+}
 
+impl Controller {
     async fn pass(&self, key: Key) -> Result<Next, Error> {
         let Some(host) = self.cluster.cache::<BareMetalHost>().get(&key) else {
             self.kept.lock().remove(&key);
@@ -268,4 +266,20 @@ fn told(request: &Request) -> Option<(&'static str, &'static str)> {
         Request::BootFromMedia(_) => ("BootOverride", "set it to boot its image once"),
         Request::Eject => ("MediaEjected", "ejected its image; its disks are not erased"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_pass_that_never_ends_gives_up_its_turn() {
+        let turns = Semaphore::new(1);
+        let first = tokio::select! {
+            biased;
+            never = in_turn(&turns, std::future::pending()) => never,
+            next = in_turn(&turns, async { "next" }) => next,
+        };
+        assert_eq!(first, "next");
+    }
 }
