@@ -11,7 +11,7 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::clusters::installs::{NO_KUBECONFIG, NOT_NEEDED};
+use crate::clusters::installs::{NO_KUBECONFIG, NOT_NEEDED, UNSUPPORTED};
 use crate::clusters::instance::DELETED;
 
 type Verdict = (Health, String);
@@ -29,7 +29,7 @@ pub fn assess(object: &Value) -> Option<(Health, String)> {
     let assessor = assessor(&id.group, &id.kind)?;
     let status = &object["status"];
     // A host that is paused from the start never gets a status.
-    if status.as_object().is_none_or(|fields| fields.is_empty()) && !id.is("metal3.io", "BareMetalHost") {
+    if status.as_object().is_none_or(|fields| fields.is_empty()) && &*id.kind != "BareMetalHost" {
         return Some((Health::Progressing, "no controller has reported on it".to_owned()));
     }
     Some(assessor(object, &Vec::deserialize(&status["conditions"]).unwrap_or_default()))
@@ -84,6 +84,8 @@ fn firmware(_: &Value, all: &[Condition]) -> Verdict {
         because(Health::Degraded, "its settings are refused", invalid)
     } else if holding(all, "ChangeDetected").is_some() {
         because(Health::Progressing, "its settings are not yet on the host", None)
+    } else if let Some(unread) = find(all, "Valid").filter(|valid| valid.reason == UNSUPPORTED) {
+        (Health::Healthy, unread.message.clone())
     } else {
         HEALTHY
     }

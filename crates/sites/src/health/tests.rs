@@ -56,6 +56,7 @@ fn a_host_that_is_installed_or_left_alone_is_healthy() {
         (NONE, status("Valid=False=ConfigurationError"), Degraded, "ConfigurationError"),
         (NONE, status("Valid=True ChangeDetected=True"), Progressing, ""),
         (NONE, status("Valid=True ChangeDetected=False"), Healthy, ""),
+        (NONE, status("Valid=Unknown=InstallNotSupported"), Healthy, ""),
     ]);
 }
 
