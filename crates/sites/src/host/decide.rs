@@ -111,8 +111,12 @@ impl Step<'_> {
 
     /// The mark and the condition each restore the other, so losing either one loses nothing.
     fn has_been_in_service(&self) -> bool {
-        let is_restored =
-            !self.is_registered() && matches!(self.state(), State::Provisioned | State::External);
+        // Another hub's work is not carried on, since that hub may have finished it since.
+        let is_restored = !self.is_registered()
+            && matches!(
+                self.state(),
+                State::Provisioning | State::Provisioned | State::External | State::Deprovisioning
+            );
         !self.protections.is_empty()
             || is_restored
             || conditions::holding(&self.status.conditions, PROTECTED).is_some()
