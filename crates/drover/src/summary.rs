@@ -1,6 +1,7 @@
 //! The health of a whole fleet. These types are the JSON of `status`.
 
 mod clusters;
+mod policies;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use kube::api::ListParams;
 use serde::Serialize;
 
 use self::clusters::{ClusterRow, Sites};
+use self::policies::{Governance, PolicyRow, UpgradeRow};
 use crate::source;
 
 /// The objects that a summary is made from.
@@ -29,6 +31,7 @@ pub struct Objects {
     pub applications: Vec<Arc<Application>>,
     pub hosts: Vec<Arc<BareMetalHost>>,
     pub sites: Sites,
+    pub governance: Governance,
 }
 
 impl Objects {
@@ -38,7 +41,8 @@ impl Objects {
             tokio::try_join!(list(cluster), list(cluster), list(cluster), list(cluster))?;
         let (applications, hosts, sites) =
             tokio::try_join!(list_if_allowed(cluster), list_if_allowed(cluster), Sites::live(cluster))?;
-        Ok(Self { pools, sets, machines, nodes, applications, hosts, sites })
+        let governance = Governance::live(cluster).await?;
+        Ok(Self { pools, sets, machines, nodes, applications, hosts, sites, governance })
     }
 
     /// As this process last saw them.
@@ -53,6 +57,7 @@ impl Objects {
             applications: cluster.cache().list(),
             hosts: cluster.cache().list(),
             sites: Sites::cached(cluster),
+            governance: Governance::cached(cluster),
         }
     }
 }
@@ -94,6 +99,9 @@ pub struct Summary {
     pub source: Option<SourceRow>,
     pub applications: Vec<ApplicationRow>,
     pub clusters: Vec<ClusterRow>,
+    /// These and the next do not count in `health`: most policies only inform, and an upgrade that is over stays so.
+    pub policies: Vec<PolicyRow>,
+    pub upgrades: Vec<UpgradeRow>,
     pub pools: Vec<PoolRow>,
     pub machine_sets: Vec<SetRow>,
     pub machines: Vec<MachineRow>,
@@ -189,6 +197,8 @@ impl Summary {
                 .map(|each| application_row(each))
                 .collect(),
             clusters: Vec::new(),
+            policies: Vec::new(),
+            upgrades: Vec::new(),
             pools: objects.pools.iter().map(|pool| pool_row(pool)).collect(),
             machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
@@ -197,6 +207,8 @@ impl Summary {
         };
         summary.health =
             summary.verdicts().map(|(_, verdict)| verdict.health).max().unwrap_or(Health::Healthy);
+        (summary.policies, summary.upgrades) =
+            (objects.governance.policy_rows(), objects.governance.upgrade_rows());
         summary.clusters = objects.sites.rows();
         let healths = summary.clusters.iter().map(|row| row.verdict.health);
         summary.health =
@@ -209,6 +221,10 @@ impl Summary {
         (self.source.iter().map(|row| (format!("source {}", row.path), &row.verdict)))
             .chain(self.applications.iter().map(|row| (format!("application/{}", row.name), &row.verdict)))
             .chain(self.clusters.iter().map(|row| (format!("managedcluster/{}", row.name), &row.verdict)))
+            .chain(self.policies.iter().map(|row| (format!("policy/{}", row.name), &row.verdict)))
+            .chain(
+                self.upgrades.iter().map(|row| (format!("clustergroupupgrade/{}", row.name), &row.verdict)),
+            )
             .chain(self.nodes.iter().map(|row| (format!("node/{}", row.name), &row.verdict)))
             .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))

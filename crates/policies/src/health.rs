@@ -1,8 +1,9 @@
-//! The health of placements and sets. Policies themselves are assessed by GitOps, as Argo CD assesses them.
+//! The health of placements, sets and upgrades. An Application assesses its Policies itself, as Argo CD does.
 
 use drover_api::Condition;
+use drover_api::policy::Policy;
 use drover_kubernetes::conditions::{find, holding};
-use drover_kubernetes::{Health, Id};
+use drover_kubernetes::{Health, Id, Key};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -29,12 +30,36 @@ pub fn assess(object: &Value) -> Option<(Health, String)> {
     Some((health, cause.to_owned()))
 }
 
+/// How an original Policy is doing, and why on its worst cluster. `copy` finds a cluster's copy of it.
+pub fn explain<'a>(root: &Policy, copy: impl Fn(&Key) -> Option<&'a Policy>) -> (Health, String) {
+    let Some(status) = &root.status else {
+        return (Health::Progressing, "no controller has reported on it".to_owned());
+    };
+    let worst =
+        status.status.iter().find(|each| each.compliant == status.compliant && each.compliant != "Compliant");
+    let Some(cluster) = worst.map(|each| &each.clustername) else {
+        return (Health::Healthy, status.notices.join("; "));
+    };
+    let details =
+        copy(&crate::replica::key(root, cluster)).and_then(|own| own.status.as_ref()).map(|own| &own.details);
+    let latest = details
+        .into_iter()
+        .flatten()
+        .find(|each| each.compliant == status.compliant)
+        .and_then(|each| each.history.first());
+    let message = latest.map_or("it has yet to be evaluated", |latest| &latest.message);
+    let violations = message.split("; notification - ").next().unwrap_or(message);
+    let health = if status.compliant == "NonCompliant" { Health::Degraded } else { Health::Progressing };
+    (health, format!("{cluster}: {violations}"))
+}
+
 fn assessor(group: &str, kind: &str) -> Option<Assessor> {
     Some(match (group, kind) {
         ("cluster.open-cluster-management.io", "ManagedClusterSet") => cluster_set,
         ("cluster.open-cluster-management.io", "ManagedClusterSetBinding") => set_binding,
         ("cluster.open-cluster-management.io", "Placement") => placement,
         ("policy.open-cluster-management.io", "PolicySet") => policy_set,
+        ("ran.openshift.io", "ClusterGroupUpgrade") => upgrade,
         _ => return None,
     })
 }
@@ -78,6 +103,17 @@ fn policy_set<'a>(status: &'a Value, _: &'a [Condition]) -> Verdict<'a> {
     }
 }
 
+fn upgrade<'a>(_: &'a Value, all: &'a [Condition]) -> Verdict<'a> {
+    let latest = all.last()?;
+    let health = match (latest.kind.as_str(), latest.status.as_str(), latest.reason.as_str()) {
+        ("Succeeded", "True", _) => return Some((Health::Healthy, "")),
+        ("Succeeded", ..) | (.., "NotSupported") => Health::Degraded,
+        (.., "NotEnabled") => Health::Paused,
+        _ => Health::Progressing,
+    };
+    Some((health, cause(latest)))
+}
+
 #[cfg(test)]
 mod tests {
     use drover_kubernetes::Health::{Degraded, Healthy, Progressing};
@@ -101,7 +137,10 @@ mod tests {
                 None => without_health.push(kind),
             }
         }
-        assert_eq!(without_health, ["ConfigurationPolicy", "PlacementBinding", "PlacementRule", "Policy"]);
+        assert_eq!(
+            without_health,
+            ["ConfigurationPolicy", "PlacementBinding", "PlacementDecision", "PlacementRule", "Policy"]
+        );
     }
 
     #[test]
@@ -120,6 +159,20 @@ mod tests {
             let (health, cause) = assessed("cluster.open-cluster-management.io", kind, status).unwrap();
             assert_eq!(health, expected, "{reason}");
             assert!(health == Healthy || cause == reason, "{cause}");
+        }
+    }
+
+    #[test]
+    fn an_upgrade_is_as_its_latest_condition_says() {
+        for (kind, status, reason, expected) in [
+            ("Progressing", "False", "NotEnabled", Health::Paused),
+            ("Progressing", "True", "InProgress", Progressing),
+            ("Validated", "False", "NotSupported", Degraded),
+            ("Succeeded", "False", "TimedOut", Degraded),
+            ("Succeeded", "True", "Completed", Healthy),
+        ] {
+            let status = json!({"conditions": [{"type": kind, "status": status, "reason": reason}]});
+            assert_eq!(assessed("ran.openshift.io", "ClusterGroupUpgrade", status).unwrap().0, expected);
         }
     }
 
