@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::hosts::Hub;
-use crate::support::objects::{bmc_secret, site};
+use crate::support::objects::site;
 use crate::support::{Scratch, Sushy, until};
 
 const HOST_OVERRIDE: &str = r#"apiVersion: metal3.io/v1alpha1
@@ -11,6 +11,8 @@ kind: BareMetalHost
 metadata:
   name: "{{ .Node.HostName }}"
   namespace: "{{ .Cluster.ClusterName }}"
+  annotations:
+    argocd.argoproj.io/sync-wave: "3"
 spec:
   externallyProvisioned: true
   online: true
@@ -33,8 +35,8 @@ fn create(hub: &Hub, name: &str, bmc: &Sushy, image: &str, is_adopted: bool) -> 
     let host = objects.iter_mut().find(|object| object["kind"] == "BareMetalHost").unwrap();
     host["spec"]["image"] = json!({"url": bmc.image(image), "format": "live-iso"});
     host["metadata"]["annotations"]["inspect.metal3.io"] = "".into();
-    objects.push(bmc_secret(name));
-    hub.kubectl().create(&objects);
+    objects.retain(|object| object["kind"] != "Namespace");
+    hub.site(name, &objects);
     format!("-n {name} bmh/{name}.example")
 }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::world::{IMAGE, World, annotation, both, deletion, image, spec};
 use crate::host::decide::back_off;
+use crate::host::protection::DETACHED;
 use crate::host::step::Request::{self, BootFromMedia, Eject, Insert, Power};
 use crate::host::{REBOOT, assess};
 
@@ -133,6 +134,21 @@ fn inspection_can_be_disabled_and_is_repeated_once_for_each_request() {
         world.change(&annotation("inspect.metal3.io", value));
         assert_eq!((inspections(&world), world.state()), (count, "available"));
     }
+}
+
+#[test]
+fn conditions_follow_the_state_and_name_the_fields_that_are_not_acted_on() {
+    let holding = |world: &World| {
+        let conditions = world.status().conditions.into_iter().filter(|each| each.status == "True");
+        conditions.map(|each| format!("{} {}", each.kind, each.message).trim().to_owned()).collect::<Vec<_>>()
+    };
+    let mut world = World::of(false, &spec(json!({"raid": {"hardwareRAIDVolumes": []}, "userData": {}})));
+    let ignored = "FieldsIgnored stored, and not acted on: spec.raid";
+    assert_eq!(holding(&world), ["Manageable", "AvailableForProvisioning", ignored, "Inspected"]);
+    world.change(&both(image(IMAGE), &spec(json!({"raid": null}))));
+    assert_eq!(holding(&world), ["Manageable", "Provisioned", "Ready", "Inspected"]);
+    world.change(&annotation(DETACHED, ""));
+    assert_eq!(holding(&world), ["Provisioned", "Inspected", "Protected it is detached"]);
 }
 
 #[test]
