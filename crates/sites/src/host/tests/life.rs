@@ -145,7 +145,8 @@ fn conditions_follow_the_state_and_name_the_fields_that_are_not_acted_on() {
     let mut world = World::of(false, &spec(json!({"raid": {"hardwareRAIDVolumes": []}, "userData": {}})));
     let ignored = "FieldsIgnored stored, and not acted on: spec.raid";
     assert_eq!(holding(&world), ["Manageable", "AvailableForProvisioning", ignored, "Inspected"]);
-    world.change(&both(image(IMAGE), &spec(json!({"raid": null}))));
+    world.patch(&spec(json!({"raid": null})));
+    world.change(&image(IMAGE));
     assert_eq!(holding(&world), ["Manageable", "Provisioned", "Ready", "Inspected"]);
     world.change(&annotation(DETACHED, ""));
     assert_eq!(holding(&world), ["Provisioned", "Inspected", "Protected it is detached"]);
