@@ -159,18 +159,21 @@ impl Editor {
             return Some(at(mapping.range.start + 1, format!("{}: {value}{comma}", json!(key))));
         }
         // Keys that `<<` brings in stand elsewhere, so a mapping that has no others goes by its start.
-        let last = mapping.children.iter().filter_map(key_start).chain([mapping.range.start]).max()?;
-        let (column, mut end, mut offset) = (self.column(last), last, last);
-        for line in self.text[last..].split_inclusive('\n') {
+        let keys = mapping.children.iter().filter_map(key_start);
+        let first = keys.filter(|start| *start >= mapping.range.start).min().unwrap_or(mapping.range.start);
+        let (column, mut end, mut offset) = (self.column(first), first, first);
+        for line in self.text[first..].split_inclusive('\n') {
             let (start, words) = (offset, line.trim());
             offset += line.len();
             let indent = line.len() - line.trim_start_matches(' ').len();
-            let continues = words == "-" || words.starts_with("- ") || words.starts_with([']', '}']);
-            if start == last || (!words.is_empty() && (indent > column || (indent == column && continues))) {
-                end = start;
-            } else if !words.is_empty() && !words.starts_with('#') {
+            if words.is_empty() || (words.starts_with('#') && indent <= column) {
+                continue;
+            } else if start != first
+                && (indent < column || line.starts_with("---") || line.starts_with("..."))
+            {
                 break;
             }
+            end = start;
         }
         Some(self.lines_after(end, column, &json!({key: value})))
     }

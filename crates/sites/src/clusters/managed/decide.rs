@@ -1,5 +1,9 @@
 //! Whether and from what a cluster is imported, and what its ManagedCluster then says.
 
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_api::site::{ClientConfig, ClusterClaim, ClusterTaint, ManagedCluster};
@@ -33,6 +37,7 @@ pub const FAILURES: &str = "drover.dev/failed-imports";
 const UNAVAILABLE: &str = "cluster.open-cluster-management.io/unavailable";
 const UNREACHABLE: &str = "cluster.open-cluster-management.io/unreachable";
 
+const LONGEST_LABEL: usize = 63;
 const USUAL_LEASE: u64 = 60;
 
 /// As upstream, so that a short outage takes no cluster out of its placements.
@@ -157,6 +162,9 @@ pub struct Findings {
 pub fn updated(managed: &ManagedCluster, found: &Findings, now: Timestamp) -> ManagedCluster {
     let mut new = managed.clone();
     new.labels_mut().entry("name".to_owned()).or_insert_with(|| managed.name_any());
+    if let Some(Contact::Answered(_, claims)) = &found.contact {
+        new.labels_mut().extend(openshift_labels(claims));
+    }
     let status = new.status.get_or_insert_default();
     let all = &mut status.conditions;
     let denial = "spec.hubAcceptsClient is not true, so the hub does not contact it";
@@ -224,6 +232,26 @@ pub fn updated(managed: &ManagedCluster, found: &Findings, now: Timestamp) -> Ma
     new
 }
 
+/// The labels that Placements pick releases by. Those that a site's generator sets are left to git.
+fn openshift_labels(claims: &BTreeMap<&str, String>) -> impl Iterator<Item = (String, String)> {
+    let claim = |name| claims.get(name).map_or("", String::as_str);
+    let version = claim("version.openshift.io");
+    let start = |parts| version.split('.').take(parts).collect::<Vec<_>>().join(".");
+    let labels = [
+        ("clusterID", claim("id.openshift.io").to_owned()),
+        ("openshiftVersion", version.to_owned()),
+        ("openshiftVersion-major", start(1)),
+        ("openshiftVersion-major-minor", start(2)),
+    ];
+    let fits = |value: &str| {
+        value.len() <= LONGEST_LABEL
+            && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+            && value.starts_with(char::is_alphanumeric)
+            && value.ends_with(char::is_alphanumeric)
+    };
+    labels.into_iter().filter(move |(_, value)| fits(value)).map(|(key, value)| (key.to_owned(), value))
+}
+
 fn taint(managed: &mut ManagedCluster, now: Timestamp) {
     let available = managed.status.as_ref().and_then(|status| find(&status.conditions, AVAILABLE));
     let wanted = match available.map(|condition| condition.status.as_str()) {
@@ -237,86 +265,5 @@ fn taint(managed: &mut ManagedCluster, now: Timestamp) {
     if let Some(key) = wanted.filter(|key| taints.iter().all(|each| each.key != *key)) {
         let (key, effect) = (key.to_owned(), "NoSelect".to_owned());
         taints.push(ClusterTaint { key, effect, time_added: Some(Time(now)), ..ClusterTaint::default() });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use drover_kubernetes::Health::{self, Degraded, Healthy, Paused, Progressing};
-    use k8s_openapi::ByteString;
-
-    use super::*;
-
-    fn accepted() -> ManagedCluster {
-        ManagedCluster::new("east", serde_json::from_value(json!({"hubAcceptsClient": true})).unwrap())
-    }
-
-    fn answered() -> Contact {
-        Contact::Answered("v1.34.0".into(), [].into())
-    }
-
-    fn secret(retry: &str, annotations: &[(&str, &str)]) -> Secret {
-        let mut secret =
-            Secret { data: Some([(RETRY.into(), ByteString(retry.into()))].into()), ..Secret::default() };
-        secret
-            .annotations_mut()
-            .extend(annotations.iter().map(|(key, value)| ((*key).into(), (*value).into())));
-        secret
-    }
-
-    #[test]
-    fn an_offered_secret_is_used_once_and_a_deployment_only_when_the_hub_has_no_way_in() {
-        let (offer, kept, other) = (secret("2", &[]), secret("2", &[(KEEP, "")]), secret("3", &[]));
-        let twice = format!("{}:2", fingerprint(&offer));
-        let (spent, edited) = (secret("2", &[(FAILURES, &twice)]), secret("1", &[(FAILURES, &twice)]));
-        let stored = secret("", &[(IMPORTED_FROM, &fingerprint(&offer))]);
-        let (good, rejected, silent) = (answered(), Contact::Rejected("".into()), Contact::Silent("".into()));
-        let cases = [
-            (None, None, Source::Deployment),
-            (None, Some(&offer), Source::AutoImport),
-            (None, Some(&spent), Source::Spent),
-            (None, Some(&edited), Source::AutoImport),
-            (Some(&good), None, Source::Nothing),
-            (Some(&silent), None, Source::Nothing),
-            (Some(&rejected), None, Source::Deployment),
-            (Some(&good), Some(&offer), Source::Used),
-            (Some(&good), Some(&kept), Source::Nothing),
-            (Some(&rejected), Some(&kept), Source::AutoImport),
-            (Some(&good), Some(&other), Source::AutoImport),
-        ];
-        for (index, (contact, offered, expected)) in cases.into_iter().enumerate() {
-            assert_eq!(source(&accepted(), contact.map(|it| (&stored, it)), offered), expected, "{index}");
-        }
-        let mut disabled = accepted();
-        disabled.annotations_mut().insert(DISABLED.into(), String::new());
-        assert_eq!(source(&disabled, None, Some(&offer)), Source::Disabled);
-        assert!(attempts(&secret("many", &[])).unwrap_err().contains(RETRY));
-    }
-
-    #[test]
-    fn a_cluster_is_tainted_only_after_five_silent_leases_and_no_finding_is_written_twice() {
-        let silent = || Some(Contact::Silent("no route".into()));
-        let steps: [(_, _, _, _, Health, _, &[&str]); 9] = [
-            (true, Import::Lacking("no Secret".into()), None, 0, Progressing, "no Secret", &[]),
-            (true, Import::Failed("gave up".into()), None, 0, Degraded, "gave up", &[]),
-            (true, Import::Lacking("no Secret".into()), None, 0, Degraded, "gave up", &[]),
-            (true, Import::Done, Some(answered()), 0, Healthy, "", &[]),
-            (true, Import::Done, silent(), 299, Healthy, "", &[]),
-            (true, Import::Done, silent(), 300, Degraded, "no route", &[UNREACHABLE]),
-            (true, Import::Done, Some(Contact::Unwell("etcd".into())), 0, Degraded, "etcd", &[UNAVAILABLE]),
-            (true, Import::Done, Some(answered()), 0, Healthy, "", &[]),
-            (false, Import::AsBefore, None, 0, Paused, "", &[UNREACHABLE]),
-        ];
-        let mut managed = accepted();
-        for (is_accepted, import, contact, seconds, health, part, taints) in steps {
-            managed.spec.hub_accepts_client = is_accepted;
-            let found =
-                Findings { import, contact, silence: Duration::from_secs(seconds), ..Findings::default() };
-            managed = updated(&managed, &found, Timestamp::UNIX_EPOCH);
-            let verdict = crate::health::assess(&json!(managed)).unwrap();
-            assert!(verdict.0 == health && verdict.1.contains(part), "{verdict:?}");
-            assert_eq!(Vec::from_iter(managed.spec.taints.iter().map(|each| &*each.key)), taints);
-            assert_eq!(updated(&managed, &found, Timestamp::MAX), managed);
-        }
     }
 }
