@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{POLICY, Team, enforce, wishes};
 use crate::support::objects::workload;
-use crate::support::{assert_has, eventually, name, until};
+use crate::support::{Change, assert_has, eventually, name, until};
 
 const POLICIES: &str = "policy.open-cluster-management.io/v1/policies";
 
@@ -100,7 +100,10 @@ fn a_policy_informs_then_enforces_writes_nothing_once_complied_with_and_shows_on
     assert_eq!(writes_since(start), [""; 0]);
     for (side, revision) in idle {
         let mut changes = side.changes_since(revision, POLICIES);
-        changes.retain(|change| ["config", "shop.config"].contains(&name(&change.object).as_str()));
+        changes.retain(|Change { object, .. }| {
+            name(object) == "shop.config"
+                || (name(object) == "config" && object["metadata"]["namespace"] == "shop")
+        });
         assert!(changes.is_empty(), "{changes:?}");
     }
 
