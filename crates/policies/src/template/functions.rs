@@ -162,7 +162,12 @@ impl Session {
 
 fn lookup(session: &mut Session, arguments: &[Go]) -> Outcome {
     let (place, selectors) = arguments.split_at(arguments.len().min(4));
-    let found = session.ask(texts(place)?, all_texts(selectors)?.join(","))?;
+    let mut found = session.ask(texts(place)?, all_texts(selectors)?.join(","))?;
+    // Upstream's import annotates every ManagedCluster, so templates index the annotations without a check.
+    let cluster = found.as_mut().filter(|object| object["kind"] == "ManagedCluster");
+    if let Some(metadata) = cluster.and_then(|cluster| cluster["metadata"].as_object_mut()) {
+        metadata.entry("annotations").or_insert_with(|| json!({}));
+    }
     Ok(found.as_ref().map_or(Go::Map(Map::nil()), Go::from))
 }
 

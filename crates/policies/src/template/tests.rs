@@ -30,6 +30,9 @@ fn resolved(side: &Side, value: Value) -> Result<Document, Stop> {
                 Some(json!({"data": {"z1-vlan": "140", "nics": "[\"a\"]", "text": "it's\nb: c"}}))
             }
             ("Secret", "login") => Some(json!({"data": {"password": "aHVudGVyMg=="}})),
+            ("ManagedCluster", "east") => {
+                Some(json!({"kind": "ManagedCluster", "metadata": {"name": "east"}}))
+            }
             ("Node", "") => Some(json!({"items": [node(&["infra", "worker"]), node(&["infra", "master"])]})),
             _ => None,
         };
@@ -53,6 +56,10 @@ fn a_field_becomes_text_unless_a_function_gives_it_a_type() {
         (r#""True" | toBool"#.into(), json!(true)),
         (r#"index .ManagedClusterLabels "absent""#.into(), json!("")),
         (r#"empty (lookup "v1" "ConfigMap" "" "absent")"#.into(), json!("true")),
+        (
+            "empty (index (lookup `a/v1` `ManagedCluster` `` `east`).metadata.annotations `a`)".into(),
+            json!("true"),
+        ),
         ("print .ManagedClusterName .PolicyMetadata.name".into(), json!("eastp")),
     ] {
         let found = resolved(&hub(), json!({"a": format!("{{{{hub {action} hub}}}}"), "b": "{{ .Later }}"}));
