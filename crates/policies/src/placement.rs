@@ -24,6 +24,20 @@ use crate::selection::{self, BUILT_IN_SETS, Choice, Index};
 /// The hub's clusters, by name.
 pub(crate) type Clusters = BTreeMap<String, Arc<ManagedCluster>>;
 
+/// The clusters with `vendor: auto-detect` filled in. Writing that to the hub would put their sites out of sync.
+pub(crate) fn with_vendors(clusters: &Clusters) -> Clusters {
+    let mut detected = clusters.clone();
+    for cluster in detected.values_mut() {
+        let mut claims = cluster.status.iter().flat_map(|status| &status.cluster_claims);
+        let product = claims.find(|claim| claim.name == "product.open-cluster-management.io");
+        let is_open = cluster.labels().get("vendor").is_none_or(|vendor| vendor == "auto-detect");
+        if let Some(vendor) = product.filter(|_| is_open).map(|claim| claim.value.clone()) {
+            Arc::make_mut(cluster).labels_mut().insert("vendor".to_owned(), vendor);
+        }
+    }
+    detected
+}
+
 /// Leaves out those that are being detached.
 pub(crate) fn by_name(clusters: Vec<Arc<ManagedCluster>>) -> Clusters {
     let staying = clusters.into_iter().filter(|cluster| cluster.metadata.deletion_timestamp.is_none());

@@ -90,7 +90,11 @@ impl<'a> Choice<'a> {
     /// The clusters that it reaches. `passes` tests a cluster against the rest of a predicate.
     pub fn among<'c>(&self, index: &Index<'c>, passes: impl Fn(&Value, &str) -> bool) -> BTreeSet<&'c str> {
         if !self.named.is_empty() {
-            return self.named.iter().filter_map(|name| Some(*index.labels.get_key_value(*name)?.0)).collect();
+            return self
+                .named
+                .iter()
+                .filter_map(|name| Some(*index.labels.get_key_value(*name)?.0))
+                .collect();
         }
         let mut reached = BTreeSet::new();
         for (predicate, raw, selector) in &self.terms {

@@ -81,7 +81,8 @@ pub(super) fn assign(shared: &Shared) -> Writes {
     let hub = &shared.hub;
     let clusters = placement::by_name(hub.cache().list());
     let (sets, bindings) = (hub.cache().list(), hub.cache().list());
-    let fleet = Fleet::new(&clusters, &sets, &bindings, Timestamp::now());
+    let detected = placement::with_vendors(&clusters);
+    let fleet = Fleet::new(&detected, &sets, &bindings, Timestamp::now());
     let (mut writes, mut choices, mut decisions) =
         (Writes::default(), Choices::new(), HashMap::<_, Vec<_>>::new());
     for decision in hub.cache::<PlacementDecision>().list() {

@@ -72,3 +72,19 @@ fn a_rule_chooses_by_name_or_else_by_label_and_ignores_taints() {
         assert_eq!((chosen.join(" ").as_str(), status.decisions.len()), (expected, chosen.len()), "{spec}");
     }
 }
+
+#[test]
+fn a_vendor_that_is_left_to_be_detected_counts_as_what_the_cluster_claims() {
+    let site = |name, vendor: &str, product: &str| {
+        let claim = json!({"name": "product.open-cluster-management.io", "value": product});
+        cluster(
+            name,
+            json!({"metadata": {"labels": {"vendor": vendor}}, "status": {"clusterClaims": [claim]}}),
+        )
+    };
+    let sites = [("a", "auto-detect", "OpenShift"), ("b", "auto-detect", "Other"), ("c", "own", "OpenShift")];
+    let clusters =
+        with_vendors(&by_name(sites.map(|(name, vendor, product)| site(name, vendor, product)).into()));
+    let rule = object("r", json!({"spec": {"clusterSelector": {"matchLabels": {"vendor": "OpenShift"}}}}));
+    assert_eq!(Fleet::new(&clusters, &[], &[], minute(1)).rule(&rule).0, ["a"]);
+}
