@@ -210,6 +210,16 @@ impl OwnKinds {
         Self(known_kinds(&[Subsystem::Nodes, Subsystem::Machines]))
     }
 
+    /// The errors in an object's kind and name.
+    pub fn misnamings(&self, manifest: &Manifest) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if recognise(manifest, &self.0, &mut findings).is_some() {
+            findings.extend(name_fault(manifest, true));
+        }
+        findings.retain(Finding::is_error);
+        findings
+    }
+
     /// Each has had a warning, and the API server would refuse the whole object for it.
     pub fn drop_unknown_fields(&self, object: &mut Value) {
         if let Some(known) = self.0.iter().find(|known| known.is_of(object)) {
@@ -242,7 +252,16 @@ impl drover_render::Validator for NodeKinds {
         self.0
             .iter()
             .find(|known| known.is_of(object))
-            .map(|known| Input::default().admit(known, &mut object.clone()))
+            .map(|known| {
+                let mut findings = Input::default().admit(known, &mut object.clone());
+                findings.extend(
+                    object["metadata"]["name"]
+                        .as_str()
+                        .filter(|name| !is_subdomain(name))
+                        .map(|_| invalid("name")),
+                );
+                findings
+            })
             .unwrap_or_default()
     }
 }
@@ -331,13 +350,17 @@ fn name_fault(manifest: &Manifest, is_ours: bool) -> Option<Finding> {
         return (!is_explained && !is_hook)
             .then(|| Finding::error(field("name"), "it has no `metadata.name`"));
     };
-    let rule = "a name has up to 253 lower-case letters, digits, `-` and `.`, and starts and ends with a letter or digit";
+
     let is_safe = !name.contains(['/', '%', '?', '#']) && ![".", ".."].contains(&name);
     if manifest.namespace().is_some_and(|namespace| !is_subdomain(namespace)) {
-        return Some(Finding::error(field("namespace"), "this is not a valid namespace").help(rule));
+        return Some(invalid("namespace"));
     }
-    (!is_safe || (is_ours && !is_subdomain(name)))
-        .then(|| Finding::error(field("name"), "this is not a valid name").help(rule))
+    (!is_safe || (is_ours && !is_subdomain(name))).then(|| invalid("name"))
+}
+
+fn invalid(field: &str) -> Finding {
+    let rule = "a name has up to 253 lower-case letters, digits, `-` and `.`, and starts and ends with a letter or digit";
+    Finding::error(FieldPath::of(&["metadata", field]), format!("this is not a valid {field}")).help(rule)
 }
 
 pub fn is_subdomain(name: &str) -> bool {

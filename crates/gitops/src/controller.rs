@@ -63,6 +63,11 @@ impl Governors {
     }
 }
 
+/// Whether deleting it deletes its objects.
+pub fn cascades(application: &Application) -> bool {
+    cascade::finalizer(application).is_some()
+}
+
 /// Keeps every Application reconciled. It returns only if a worker has crashed.
 pub async fn run(cluster: Cluster, settings: Settings) {
     let applications = cluster.cache::<Application>();

@@ -6,6 +6,7 @@
 //! each time, so one that was interrupted simply goes on.
 
 mod compare;
+pub mod consequences;
 mod context;
 mod controller;
 mod destination;
@@ -41,7 +42,7 @@ pub use crate::controller::run;
 pub use crate::error::Error;
 pub use crate::live::MANAGER;
 pub use crate::preview::{Difference, Preview, preview};
-pub use crate::target::{Collector, Desired};
+pub use crate::target::{Collector, Desired, digest};
 pub use crate::text::short;
 
 /// On an Application, as `true`: a new revision applies only what it has changed, and other objects keep their live edits.

@@ -11,6 +11,9 @@ const HELM_HOOK: &str = "helm.sh/hook";
 const HELM_HOOK_DELETION: &str = "helm.sh/hook-delete-policy";
 const HELM_POLICY: &str = "helm.sh/resource-policy";
 
+/// The API group whose changes reboot nodes.
+pub const NODE_CONFIGURATION: &str = "machineconfiguration.openshift.io";
+
 /// On a hook: which try of which sync made it.
 pub const RUN: &str = "drover.dev/run";
 

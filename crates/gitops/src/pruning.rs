@@ -26,6 +26,8 @@ pub struct Terms<'a> {
     pub annotations: &'a BTreeMap<String, String>,
     /// What [`Pruning::approved`] was the last time.
     pub approved: &'a str,
+    /// Differs for each hold, so that an approval does not cover the same objects if they return and leave again.
+    pub occasion: &'a str,
 }
 
 #[derive(Debug, Default)]
@@ -74,7 +76,7 @@ pub fn decide(rows: &[Row], terms: &Terms<'_>, selected: impl Fn(&Row) -> bool) 
         }
         going.push(index);
     }
-    let digest = holds::digest(held.iter().map(|(.., live)| &*live.uid));
+    let digest = holds::digest(held.iter().map(|(.., live)| &*live.uid).chain([terms.occasion]));
     if holds::is_approved(terms.annotations, &digest) {
         for (_, index, live) in held.drain(..) {
             going.push(index);
@@ -139,6 +141,7 @@ mod tests {
                 limits: Limits::default(),
                 annotations: &annotations,
                 approved,
+                occasion: "1",
             },
             |_| true,
         )

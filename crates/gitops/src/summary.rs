@@ -29,6 +29,11 @@ pub fn is_skipped(application: &Application) -> bool {
     application.annotations().get(SKIP_ANNOTATION).is_some_and(|value| value == "true")
 }
 
+/// Whether a new revision applies only the objects that it changes.
+pub fn keeps_live_edits(application: &Application) -> bool {
+    application.annotations().get(crate::KEEP_LIVE_EDITS).is_some_and(|value| value == "true")
+}
+
 /// How its syncing is going, however its objects are doing.
 pub fn progress(application: &Application) -> (Health, String) {
     let status = &application.status;

@@ -226,6 +226,13 @@ impl Target {
     }
 }
 
+/// What an object is marked with once it has been applied as it is given here.
+pub fn digest(mut object: Value) -> Option<String> {
+    let id = Id::of(&object);
+    tidy(&mut object, &id).ok()?;
+    Some(hex::encode(digest_of(serde_json::to_vec(&object).ok()?)))
+}
+
 /// Names become part of a URL. The server has stricter rules of its own for each kind.
 fn address_fault(id: &Id) -> Option<String> {
     let is_unsafe = |part: &str| part.contains(['/', '%', '?', '#']) || [".", ".."].contains(&part);

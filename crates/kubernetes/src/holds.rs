@@ -146,7 +146,8 @@ pub fn decide(leaving: &[Leaving<'_>], staying: usize, limits: Limits) -> Vec<Op
     leaving.iter().map(reason).collect()
 }
 
-/// Names a held set by its objects' UIDs, so that a later object of the same name is not covered.
+/// Names a held set by its objects' UIDs, so that a later object of the same name is not covered. An owner
+/// may add a word that tells this hold from an earlier one.
 pub fn digest<'a>(uids: impl IntoIterator<Item = &'a str>) -> String {
     let mut uids: Vec<_> = uids.into_iter().collect();
     uids.sort_unstable();

@@ -2,6 +2,7 @@
 //!
 //! What a delivery then does to a cluster is for other subsystems to say.
 
+mod losses;
 mod placement;
 mod policy;
 #[cfg(test)]
@@ -98,7 +99,8 @@ pub fn of(
         let unlisted = [BINDING, RULE, PLACEMENT, SET_BINDING, POLICY_SET]
             .iter()
             .any(|kind| comparison.is_blind_to(*kind));
-        if is_blind || (is.selection.is_empty() && was.selection.is_empty() && unlisted) {
+        let is_unplaced = is_blind || (is.selection.is_empty() && was.selection.is_empty() && unlisted);
+        if is_unplaced {
             let is_moved = was.selection != is.selection;
             if is_edited || is_moved {
                 let selection = if placed.selection.is_empty() {
@@ -151,6 +153,7 @@ pub fn of(
             }
             stirred.retain(|_| !is.clusters.is_empty());
         }
+        found.extend(losses::of(before, after, is_unplaced));
         found.extend(stirred.into_iter().map(|each| Consequence {
             clusters: is.clusters.clone(),
             when: policy.when(is),

@@ -1,5 +1,6 @@
 //! What a change does to bare-metal hosts and to the clusters on them.
 
+mod credentials;
 mod fleet;
 mod hosts;
 mod install;
@@ -71,6 +72,7 @@ const FIXED: &Fixed = &[
 /// Hosts that are wiped, clusters that are detached, and changes that no installed cluster gets.
 pub fn of(comparison: &Comparison) -> Vec<Consequence> {
     let mut found = hosts::of(comparison);
+    found.extend(credentials::of(comparison));
     found.extend(comparison.changes.iter().flat_map(of_cluster));
     let summary = "these fields are immutable once the cluster's install has begun";
     let reinstalled: Vec<_> = comparison

@@ -208,6 +208,9 @@ pub struct Inventory {
     /// While approved deletions are under way, a short digest of each one's UID.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub approved: String,
+    /// While something is held, the Application's resource version when that began. It is part of the hold's digest.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub held_since: String,
 }
 
 /// A kind of object.

@@ -148,6 +148,8 @@ fn no_output_shows_a_secret() {
         config["spec"]["config"]["storage"]["files"][0]["mode"].take();
         scratch.save(&format!("{side}/b.yaml"), &config);
         scratch.save(&format!("{side}/c.yaml"), &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": side}, "data": {"a": password}}));
+        let metadata = json!({"name": "slips", "password": password});
+        scratch.save(&format!("{side}/d.yaml"), &json!({"apiVersion": "v1", "kind": "secret", "metadata": metadata, "stringdata": {"a": password}}));
     }
     for format in ["text", "json", "markdown"] {
         let text = scratch.drover(&format!("plan new --from old --diffs all -o {format}")).exited(0).stdout;
@@ -155,6 +157,49 @@ fn no_output_shows_a_secret() {
             text.contains("(hidden, changed)") && !text.contains("hunter2") && !text.contains("swordfish"),
             "{text}"
         );
+    }
+}
+
+#[test]
+fn a_renamed_host_a_lost_bmc_secret_and_a_move_between_paths_are_not_planned_as_harmless() {
+    let scratch = Scratch::new();
+    let host = |name: &str| {
+        let spec = json!({"bmc": {"address": "redfish://192.0.2.1", "credentialsName": "bmc"}});
+        json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": name, "namespace": "east"}, "spec": spec})
+    };
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "bmc", "namespace": "east"}});
+    for (file, object) in [
+        ("old/a/host", host("first")),
+        ("old/a/secret", secret.clone()),
+        ("old/b/map", config_map("a")),
+        ("renamed/host", host("second")),
+        ("renamed/secret", secret),
+        ("moved/a/map", config_map("a")),
+        ("moved/b/host", host("first")),
+    ] {
+        scratch.save(&format!("{file}.yaml"), &object);
+    }
+    assert_eq!(
+        consequences(&plan(&scratch, "renamed --from old/a")),
+        ["wipe east/second", "wipe east/first approved"]
+    );
+    let moved = plan(&scratch, "moved/a moved/b --from old");
+    assert_eq!(consequences(&moved), ["detach east/first"]);
+    assert_has(&moved["notes"].to_string(), "From one PATH to another: 2 objects");
+}
+
+#[test]
+fn a_config_whose_kind_or_name_a_server_would_refuse_is_an_error() {
+    let scratch = Scratch::new();
+    scratch.save("old/a.yaml", &file_config("a", "/etc/a", ""));
+    let mut misspelt = file_config("a", "/etc/a", "");
+    misspelt["kind"] = "machineconfig".into();
+    scratch.save("new/a.yaml", &misspelt);
+    assert_has(&scratch.drover("plan new --from old").refusal(), "did you mean `MachineConfig`?");
+    scratch.save("new/a.yaml", &file_config("Not so", "/etc/a", ""));
+    for words in ["plan new --from old", "check new"] {
+        assert_has(&scratch.drover(words).exited(2).stderr, "this is not a valid name");
     }
 }
 

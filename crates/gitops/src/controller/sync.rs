@@ -18,6 +18,7 @@ use super::verdict::{WINDOW_CHECK, closed_window, is_emptied, weigh};
 use super::worker::Worker;
 use crate::compare::{Comparison, compare};
 use crate::context::Context;
+use crate::marks::NODE_CONFIGURATION;
 use crate::order::{self, Next, Progress, Task};
 use crate::pruning::Pruning;
 use crate::schedule::{self, Scope};
@@ -29,8 +30,6 @@ use crate::{Error, HOOK_GRACE, duration, status};
 
 /// Most hooks end within this, and one that is cut short may leave its work half done.
 const DEFAULT_HOOK_GRACE: Duration = Duration::from_secs(30);
-
-const NODE_CONFIGURATION: &str = "machineconfiguration.openshift.io";
 
 impl Worker {
     /// Ends the running sync if it is no longer what the Application asks for.

@@ -16,7 +16,7 @@ use crate::pruning::{self, Pruning, Terms};
 use crate::schedule::{self, Decision, Facts, Scope};
 use crate::target::Target;
 use crate::text::listed;
-use crate::{Error, KEEP_LIVE_EDITS, project, status, summary};
+use crate::{Error, project, status, summary};
 
 /// Sync windows open and close on the minute.
 pub const WINDOW_CHECK: Duration = Duration::from_secs(20);
@@ -101,18 +101,22 @@ pub fn weigh(
 ) -> Pruning {
     let options = [&context.options[..], &request.sync_options].concat();
     let inventory = record.status.inventory.get_or_insert_default();
+    let occasion = Some(inventory.held_since.clone()).filter(|since| !since.is_empty());
+    let occasion = occasion.or(context.application.resource_version()).unwrap_or_default();
     let terms = Terms {
         option,
         options: &options,
         limits: context.limits,
         annotations: context.application.annotations(),
         approved: &inventory.approved,
+        occasion: &occasion,
     };
     let pruning = pruning::decide(&comparison.rows, &terms, |row| {
         schedule::selects(&request.resources, &row.id) && !context.is_itself(&row.id)
     });
     if !request.dry_run {
         inventory.approved.clone_from(&pruning.approved);
+        inventory.held_since = if pruning.hold.is_some() { occasion } else { String::new() };
         record.status.hold.clone_from(&pruning.hold);
         record.notice(
             "DeletionHeld",
@@ -169,7 +173,8 @@ pub fn consider(
         .or(by_hand.map(operation::request).filter(|request| request.prune))
         .filter(|_| target.broken.is_empty());
     if asked.is_none() {
-        record.status.inventory.get_or_insert_default().approved.clear();
+        let inventory = record.status.inventory.get_or_insert_default();
+        (inventory.approved, inventory.held_since) = Default::default();
     }
     let pruning =
         asked.map(|request| weigh(context, record, comparison, "Prune", &request)).unwrap_or_default();
@@ -194,11 +199,7 @@ pub fn consider(
         can_prune: pruning.going.iter().any(|index| !status::is_tolerated(&rows[*index])),
         is_approved: !pruning.approved.is_empty(),
         is_emptied: is_emptied(comparison),
-        keeps_live_edits: context
-            .application
-            .annotations()
-            .get(KEEP_LIVE_EDITS)
-            .is_some_and(|value| value == "true"),
+        keeps_live_edits: summary::keeps_live_edits(&context.application),
     };
     // A later change in the cluster is then drift, and no reason to sync this revision.
     if !facts.differs

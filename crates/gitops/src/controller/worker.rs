@@ -166,7 +166,7 @@ impl Worker {
             operation::end(state, Phase::Failed, "The sync was terminated".into());
         }
         let is_deleted = application.metadata.deletion_timestamp.is_some();
-        if is_deleted && super::cascade::finalizer(&application).is_none() {
+        if is_deleted && !super::cascades(&application) {
             return Ok(Duration::MAX);
         }
         let refresh = application.annotations().get(REFRESH_ANNOTATION);

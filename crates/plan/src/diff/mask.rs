@@ -11,6 +11,11 @@ use serde_json::{Map, Value, json};
 /// Fields that are secret whatever holds them, unless they only name a Secret.
 const SECRET_FIELDS: [&str; 4] = ["passwordHash", "password_hash", "keyFile", "httpHeaders"];
 
+/// All of a Secret that may be shown.
+const PLAIN_FIELDS: [&str; 4] = ["apiVersion", "kind", "type", "immutable"];
+const PLAIN_METADATA: [&str; 6] =
+    ["name", "namespace", "labels", "annotations", "finalizers", "ownerReferences"];
+
 /// Text inside text, deeper than which all is hidden. A file in a config in a ConfigMap in a Policy is at 2.
 const DEEPEST: usize = 6;
 
@@ -89,7 +94,12 @@ impl<'a> Masker<'a> {
         let name = fields.get("metadata").and_then(|metadata| metadata.get("name"));
         let name = name.or(fields.get("path")).or(fields.get("name")).and_then(Value::as_str);
         let label = format!("{label}[{}]", name.unwrap_or_default());
-        let is_secret = fields.get("kind").is_some_and(|kind| kind == "Secret");
+        let is_secret = fields
+            .get("kind")
+            .and_then(Value::as_str)
+            .is_some_and(|kind| kind.eq_ignore_ascii_case("Secret"));
+        // Without metadata it is only a reference to one.
+        let is_whole_secret = is_secret && fields.contains_key("metadata");
         for (key, field) in fields.iter_mut().filter(|(_, field)| !field.is_null()) {
             let label = format!("{label}.{key}");
             match (key.as_str(), &mut *field) {
@@ -97,7 +107,19 @@ impl<'a> Masker<'a> {
                     entries.iter_mut().for_each(|(key, entry)| self.hide(entry, &format!("{label}.{key}")));
                 }
                 ("data" | "stringData", _) if is_secret => self.hide(field, &label),
-                ("pullSecret", Value::String(text)) if text.contains("auths") => self.hide(field, &label),
+                // A slip in spelling or indentation puts a value anywhere.
+                ("metadata", Value::Object(entries)) if is_secret => {
+                    for (key, entry) in entries {
+                        let label = format!("{label}.{key}");
+                        if PLAIN_METADATA.contains(&key.as_str()) {
+                            self.visit(entry, &label)
+                        } else {
+                            self.hide(entry, &label)
+                        }
+                    }
+                }
+                (key, _) if is_whole_secret && !PLAIN_FIELDS.contains(&key) => self.hide(field, &label),
+                ("pullSecret", Value::String(_)) => self.hide(field, &label),
                 (key, _) if SECRET_FIELDS.contains(&key) => self.hide(field, &label),
                 ("ignition", Value::Object(settings)) => {
                     // Whole configs, which may hold anything.

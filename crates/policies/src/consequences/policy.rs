@@ -1,6 +1,6 @@
 //! The objects that a Policy carries.
 
-use drover_kubernetes::Id;
+use drover_kubernetes::{Id, holds};
 use drover_manifest::{Diagnostics, Dialect, read_documents};
 use drover_plan::{Cause, Consequence, Effect, Object, State, When, items, text};
 use serde_json::{Value, json};
@@ -15,6 +15,8 @@ pub(super) struct Policy {
     pub object: Object,
     /// Only those that someone wants to hear of.
     pub carried: Vec<Carried>,
+    /// Those whose deletion loses more than the object.
+    pub precious: Vec<Carried>,
     pub is_enforced: bool,
     /// Whether any of its templates deletes what it stops asking for.
     pub prunes: bool,
@@ -27,6 +29,7 @@ pub(super) enum Verb {
     Remove,
 }
 
+#[derive(Clone)]
 pub(super) struct Carried {
     pub object: Object,
     pub verb: Verb,
@@ -58,6 +61,7 @@ impl Policy {
         let mut policy = Self {
             object: object.clone(),
             carried: Vec::new(),
+            precious: Vec::new(),
             is_enforced: false,
             prunes: false,
             is_disabled: spec["disabled"] == true,
@@ -77,11 +81,13 @@ impl Policy {
                 let definition = &wish["objectDefinition"];
                 // A validator only looks at a status.
                 let is_validator = definition.get("status").is_some() && definition.get("spec").is_none();
-                if !is_wanted(&Id::of(definition)) || is_validator {
+                let id = Id::of(definition);
+                let (is_heard, is_precious) = (is_wanted(&id) && !is_validator, holds::loss(&id).is_some());
+                if !is_heard && !is_precious {
                     continue;
                 }
                 let json = definition.to_string();
-                policy.carried.push(Carried {
+                let carried = Carried {
                     object: Object::new(definition, Some(&source)),
                     verb: if text(&wish["complianceType"]).eq_ignore_ascii_case("mustnothave") {
                         Verb::Remove
@@ -92,7 +98,9 @@ impl Policy {
                     prunes,
                     is_templated: has_template(definition),
                     hub_template: json.contains("{{hub").then_some(json),
-                });
+                };
+                policy.precious.extend(is_precious.then(|| carried.clone()));
+                policy.carried.extend(is_heard.then_some(carried));
             }
         }
         Some(policy)
@@ -186,7 +194,8 @@ fn raw_wishes(raw: &str) -> Vec<Value> {
         };
         raw.lines().filter_map(value).collect::<std::collections::BTreeSet<_>>()
     };
-    let wish = |(version, kind): (&String, &String)| json!({"objectDefinition": {"apiVersion": version, "kind": kind, "metadata": {"name": TEMPLATED}, "spec": {"template": format!("{{{{{raw}")}}});
+    let verb = if raw.to_lowercase().contains("mustnothave") { "mustnothave" } else { "musthave" };
+    let wish = |(version, kind): (&String, &String)| json!({"complianceType": verb, "objectDefinition": {"apiVersion": version, "kind": kind, "metadata": {"name": TEMPLATED}, "spec": {"template": format!("{{{{{raw}")}}});
     let (versions, kinds) = (values("apiVersion:"), values("kind:"));
     versions.iter().flat_map(|version| kinds.iter().map(move |kind| (version, kind))).map(wish).collect()
 }

@@ -103,6 +103,37 @@ fn a_change_is_delivered_to_the_clusters_that_are_bound() {
 }
 
 #[test]
+fn a_namespace_that_a_policy_forbids_or_prunes_is_a_loss_on_the_clusters_where_that_is_new() {
+    let policy = |verb: &str, action: &str, group: &str| {
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "logs"}});
+        let wishes = json!([{"complianceType": verb, "objectDefinition": namespace}]);
+        bound(json!({"object-templates": wishes, "pruneObjectBehavior": "DeleteAll"}), action, group)
+    };
+    let clusters = [fleet(["a", "a", "b"]), fleet(["a", "a", "b"])];
+    for (old, new, expected) in [
+        (vec![], policy("mustnothave", "inform", "a"), "destroy east,north once remediated"),
+        (policy("mustnothave", "inform", "a"), policy("mustnothave", "enforce", "a"), "destroy east,north"),
+        (policy("mustnothave", "enforce", "a"), policy("mustnothave", "inform", "a"), ""),
+        (policy("mustnothave", "enforce", "a"), policy("mustnothave", "enforce", "b"), "destroy west"),
+        (policy("musthave", "enforce", "a"), policy("musthave", "enforce", "b"), "may destroy east,north"),
+        (policy("musthave", "inform", "a"), vec![], ""),
+        (vec![], policy("musthave", "enforce", "a"), ""),
+    ] {
+        let found = of(&Comparison::of(&old, &new), &clusters, ALL).0;
+        let line = |each: Consequence| {
+            format!(
+                "{} {} {}",
+                each.effect.label(),
+                Vec::from_iter(each.clusters).join(","),
+                each.when.label()
+            )
+        };
+        let told: String = found.into_iter().filter(|each| each.kind == "Namespace").map(line).collect();
+        assert_eq!(told.trim(), expected, "{}", json!(new));
+    }
+}
+
+#[test]
 fn a_relabelled_cluster_gains_the_policies_of_its_new_labels() {
     let objects = bound(tuned("1"), "enforce", "a");
     let clusters = [fleet(["a", "b", "b"]), fleet(["b", "a", "b"])];

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use drover_plan::{Cause, Comparison, Consequence, Effect, Labels, Object, items, labels, text};
+use drover_plan::{Cause, Comparison, Consequence, Effect, Labels, Object, State, items, labels, text};
 use serde_json::Value;
 
 use super::{HOST, INSTANCE, cluster_name, is, is_reinstall};
@@ -23,6 +23,10 @@ pub(super) struct Host {
 }
 
 impl Host {
+    pub fn all_on(state: &State) -> impl Iterator<Item = Self> {
+        [HOST, INSTANCE].into_iter().flat_map(|kind| state.of_kind(kind)).flat_map(Self::all_in)
+    }
+
     pub fn all_in(object: &Object) -> Vec<Self> {
         let value = object.value();
         let with_role = |mut labels: Labels, role: &str| {
@@ -143,13 +147,20 @@ pub(super) fn of(comparison: &Comparison) -> Vec<Consequence> {
             }
         }
     }
+    if !added.is_empty() {
+        // The former name may stay, as when its deletion is held.
+        let names: HashSet<_> = added.iter().map(|host| &host.name).collect();
+        for other in Host::all_on(&comparison.old).filter(|other| !names.contains(&other.name)) {
+            freed.extend(other.hardware());
+        }
+    }
     for host in added {
         found.push(match () {
             () if host.is_external() || host.annotations.contains_key(DETACHED) => {
                 host.say(Effect::Nothing, "registered, and left as it is")
             }
             () if host.hardware().any(|each| freed.contains(&each)) => host
-                .say(Effect::Wipe, "it is a host that is removed under another name, and is installed again"),
+                .say(Effect::Wipe, "the hub has had this machine under another name, and installs it again"),
             () => host.say(Effect::Create, "installed, over whatever is on its disk"),
         });
     }

@@ -75,13 +75,15 @@ pub async fn sides(arguments: &Arguments, store: &Store) -> anyhow::Result<Sides
             continue;
         };
         let defaults = if objects.is_empty() { Defaults::default() } else { reader.defaults(&served).await };
-        let desired = objects
-            .into_iter()
-            .map(|object| placed(object, &served, &owner.namespace, store))
-            .map(|each| (each.id().clone(), each))
-            .collect();
+        let (mut desired, mut digests) = (HashMap::new(), HashMap::new());
+        for object in objects {
+            let digest = owner.keeps_live_edits.then(|| drover_gitops::digest(object.value())).flatten();
+            let object = placed(object, &served, &owner.namespace, store);
+            digests.extend(digest.map(|digest| (object.id().clone(), digest)));
+            desired.insert(object.id().clone(), object);
+        }
         let is_context = context.contains(&kind);
-        let pass = Pass { sides: &mut sides, store, owner: &owner, defaults, desired, is_context };
+        let pass = Pass { sides: &mut sides, store, owner: &owner, defaults, desired, digests, is_context };
         if !pass.run(&reader, &served, &kind).await? {
             forbidden.push(kind.1.clone());
             sides.unlisted.insert(kind);
@@ -118,6 +120,8 @@ struct Pass<'a> {
     defaults: Defaults,
     /// Those of the source that have not been met yet.
     desired: HashMap<Id, Object>,
+    /// An object that has its digest here already is not applied again.
+    digests: HashMap<Id, String>,
     /// Whether a subsystem needs the objects that nobody plans, too.
     is_context: bool,
 }
@@ -169,7 +173,17 @@ impl Pass<'_> {
         self.sides.notes.extend(reset.as_ref().map(|_| reset_note(&id)));
         let wanted = desired.as_ref().map(Object::value).or(reset.map(|pool| json!(pool)));
         let is_applied = wanted.is_some();
-        let after = wanted.map(|wanted| self.applied(&id, &live, wanted)).filter(|after| *after != live);
+        let is_left_alone =
+            self.digests.get(&id).is_some_and(|digest| annotations.get(tracking::DIGEST) == Some(digest))
+                && desired
+                    .as_ref()
+                    .and_then(Object::source)
+                    .zip(annotations.get(tracking::SOURCE))
+                    .is_some_and(|(new, old)| new.ends_with(old));
+        let after = wanted
+            .filter(|_| !is_left_alone)
+            .map(|wanted| self.applied(&id, &live, wanted))
+            .filter(|after| *after != live);
 
         live["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
         let source = desired

@@ -153,11 +153,29 @@ pub fn sides(repository: &Repository, from: &Path, store: &Store) -> anyhow::Res
     };
     (sides.old, sides.new) = (State::from_iter(earlier.rendered.objects), State::from_iter(new));
     sides.planned = sides.new.iter().len();
+    sides.notes.extend(moves(&sides, &repository.paths));
     if earlier.rendered.diagnostics.error_count() > 0 {
         let broken = earlier.broken.map(|files| files.iter().map(|file| rename(file)).collect::<Vec<_>>());
         make_do(&mut sides, &earlier.rendered.diagnostics, broken.as_deref(), &origin);
     }
     Ok(sides)
+}
+
+/// Each PATH may have an Application of its own, and they do not sync at one moment.
+fn moves(sides: &Sides, paths: &[PathBuf]) -> Option<String> {
+    let paths: Vec<_> = paths.iter().map(|path| shown(path)).collect();
+    let home = |object: &Object| {
+        paths.iter().position(|path| object.source().is_some_and(|file| Path::new(file).starts_with(path)))
+    };
+    let has_moved = |new: &&Object| {
+        sides.old.get(new.id()).is_some_and(|old| old.source() != new.source() && home(old) != home(new))
+    };
+    let moved: Vec<_> = sides.new.iter().filter(has_moved).map(Object::id).collect();
+    Some(format!(
+        "From one PATH to another: {}, such as {}. If two Applications sync them, one may prune before the other has taken over, so add in one commit and remove in the next.",
+        counted(moved.len(), "object"),
+        moved.iter().min()?
+    ))
 }
 
 /// The change that repairs a repository must not be stopped by the fault that it repairs.

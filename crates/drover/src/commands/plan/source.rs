@@ -1,14 +1,16 @@
 //! Renders a repository into packed objects.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use drover_kubernetes::Id;
-use drover_manifest::{Diagnostics, Severity};
+use drover_manifest::{Diagnostics, Manifest, Severity};
 use drover_plan::{Object, Store, text};
 use drover_render::{Consumer, Origin, Rendered, Renderer, Reusable};
 use serde_json::Value;
 
 use crate::commands::render::Repository;
+use crate::input::OwnKinds;
 use crate::terminal;
 
 /// Kinds that have no namespace. kustomize gives one to those that it does not know, and a server ignores it.
@@ -46,6 +48,11 @@ impl Consumer for Packer<'_> {
             );
         }
         self.store.pack(id, origin.file().map(self.rename).as_deref(), &object)
+    }
+
+    fn inspect(&self, manifest: &Manifest, diagnostics: &mut Diagnostics) {
+        static KINDS: LazyLock<OwnKinds> = LazyLock::new(OwnKinds::new);
+        diagnostics.extend(KINDS.misnamings(manifest).into_iter().map(|finding| manifest.diagnose(finding)));
     }
 }
 

@@ -15,6 +15,7 @@ const CARRIED: Interest = Interest { changes: nodes::concerns, context: nodes::i
 /// All that follows from a change to the cluster that is synced.
 pub fn all(comparison: &Comparison) -> Vec<Consequence> {
     let mut found = general::consequences(comparison);
+    found.extend(drover_gitops::consequences::of(comparison));
     found.extend(machines::of(comparison));
     found.extend(sites::of(comparison));
     found.extend(on_cluster(comparison, &machines::census(comparison)));

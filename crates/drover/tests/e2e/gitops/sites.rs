@@ -106,9 +106,11 @@ fn a_site_that_leaves_is_held_whole_until_it_returns_or_is_approved() {
 
     list(&app, &["dale", "elm"]);
     assert!(app.until_synced(&app.push())["hold"].is_null());
+    // An approval of the hold that has ended does not cover the next.
+    app.patch(json!({"metadata": {"annotations": {"drover.dev/approved": status["hold"]["digest"]}}}));
     list(&app, &["dale"]);
     let commit = app.push();
-    app.until_at(&commit, "OutOfSync");
+    assert_eq!(app.until_at(&commit, "OutOfSync")["hold"]["total"], status["hold"]["total"]);
     app.drover("approve application/@").exited(0);
     app.until_synced(&commit);
     app.kubectl().attempt("get namespace/elm").exited(1);

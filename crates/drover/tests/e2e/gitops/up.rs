@@ -104,6 +104,7 @@ fn what_an_earlier_release_applied_is_taken_over_and_a_live_edit_outlasts_edits_
     fleet.save("more.json", &[config_map("more")]);
     until(|| maps(&fleet), |maps| maps.contains("more"));
     assert_eq!(fleet.until_healthy()["machineSets"][0]["desired"], 1);
+    assert_has(&fleet.drover("plan source --app up-source").exited(0).stdout, "Objects: no changes");
     assert_has(&fleet.drover("app diff up-source").exited(1).stdout, "+  replicas: 0");
 
     assert_eq!(fleet.take_up().terminate(), Some(0));

@@ -23,6 +23,8 @@ pub struct Owner {
     pub namespace: String,
     pub ignored: Rules,
     pub respects_ignored: bool,
+    /// Whether an object that the source has not changed is left as it is.
+    pub keeps_live_edits: bool,
     /// What its objects are marked with.
     mark: String,
     /// The kinds to search for that mark. drover's status cannot list every object.
@@ -91,6 +93,8 @@ impl Owner {
         Ok(Self {
             ignored: Rules::new(&spec.ignore_differences).with_context(|| title.clone())?,
             respects_ignored: tracking::option(spec.options(), "RespectIgnoreDifferences") == Some("true"),
+            keeps_live_edits: drover_gitops::summary::keeps_live_edits(&application)
+                && spec.automated().is_some_and(|policy| policy.self_heal != Some(true)),
             mark: if namespace == NAMESPACE { name.to_owned() } else { format!("{namespace}_{name}") },
             marked: status
                 .inventory
