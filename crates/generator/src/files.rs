@@ -9,15 +9,17 @@ use std::sync::Arc;
 use drover_manifest::{Diagnostics, Dialect, Manifest, limits, printable, read_documents};
 use parking_lot::RwLock;
 
+type Shared<T> = Arc<RwLock<T>>;
+
 /// The files that a render may read. Links are resolved before the fence is checked.
 #[derive(Debug, Default)]
 pub struct Files {
     /// `None` if there is no fence.
     root: Option<PathBuf>,
     /// Directories outside the root that the user has named.
-    allowed: Arc<RwLock<Vec<PathBuf>>>,
-    parsed: Arc<RwLock<HashMap<(PathBuf, Dialect), Arc<Parsed>>>>,
-    read: Arc<RwLock<BTreeMap<PathBuf, PathBuf>>>,
+    allowed: Shared<Vec<PathBuf>>,
+    parsed: Shared<HashMap<(PathBuf, Dialect), Arc<Parsed>>>,
+    read: Shared<BTreeMap<PathBuf, PathBuf>>,
     /// See [`Files::watched`].
     asked: Option<RwLock<HashSet<PathBuf>>>,
 }
