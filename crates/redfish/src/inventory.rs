@@ -27,8 +27,8 @@ pub struct Inventory {
     pub threads: Option<u64>,
     /// Its network interfaces.
     pub interfaces: Vec<Interface>,
-    /// Its disks.
-    pub drives: Vec<Drive>,
+    /// Its disks, unless the BMC refuses to list them.
+    pub drives: Option<Vec<Drive>>,
 }
 
 /// A network interface.
@@ -74,6 +74,11 @@ impl Bmc {
         let summary = &body["ProcessorSummary"];
         let threads = processors.iter().filter_map(|each| each["TotalThreads"].as_u64());
         let interfaces = self.members(&body["EthernetInterfaces"]).await?;
+        // sushy-tools fails here for a server with no disks, and a host can be booted without the list.
+        let drives = match self.drives(body).await {
+            Err(Error::Refused { .. }) => None,
+            drives => Some(drives?.iter().filter(|each| is_present(each)).map(drive).collect()),
+        };
         Ok(Inventory {
             manufacturer: text(&body["Manufacturer"]),
             model: text(&body["Model"]),
@@ -87,7 +92,7 @@ impl Bmc {
             instruction_set: text(&first["InstructionSet"]),
             threads: threads.reduce(u64::saturating_add).or(summary["LogicalProcessorCount"].as_u64()),
             interfaces: interfaces.iter().filter_map(interface).collect(),
-            drives: self.drives(body).await?.iter().filter(|each| is_present(each)).map(drive).collect(),
+            drives,
         })
     }
 

@@ -31,7 +31,7 @@ pub(super) fn details(inventory: &Inventory) -> Value {
         "ramMebibytes": inventory.memory_mebibytes,
         "cpu": {"arch": architecture, "model": inventory.processor_model, "count": inventory.threads},
         "nics": Value::from_iter(inventory.interfaces.iter().map(interface)),
-        "storage": Value::from_iter(inventory.drives.iter().map(drive)),
+        "storage": inventory.drives.as_ref().map(|drives| Value::from_iter(drives.iter().map(drive))),
     });
     drop_unknown(&mut details);
     details

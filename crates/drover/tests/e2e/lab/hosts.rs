@@ -51,6 +51,11 @@ fn a_site_that_is_off_boots_its_image_and_the_same_site_adopted_or_running_gets_
 
     let status = hub.until_state(&fresh_host, "provisioned");
     assert_eq!(status["hardware"]["nics"][0]["mac"], Sushy::MAC);
+    assert_eq!(
+        status["hardware"].get("storage"),
+        None,
+        "it refuses to list disks, which is not to have none"
+    );
     let (insert, reset) =
         ("POST /VirtualMedia/Cd/Actions/VirtualMedia.InsertMedia", "POST /Actions/ComputerSystem.Reset");
     assert_eq!(fresh.writes(), [insert, "PATCH", reset]);
