@@ -152,6 +152,8 @@ fn read_credential(path: &Path) -> anyhow::Result<Credential> {
     let read =
         File::open(path).and_then(|file| file.take(LARGEST_KUBECONFIG as u64 + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {}", shown(path)))?;
+    // PowerShell writes UTF-16. A diagnostic would quote the file, so `parse` is left to refuse it.
+    let bytes = drover_manifest::decode("", &bytes).map_or(bytes, String::into_bytes);
     Credential::parse(&bytes).map_err(|refusal| anyhow!("the kubeconfig {} {refusal}", shown(path)))
 }
 

@@ -197,7 +197,9 @@ fn hold(instance: &ClusterInstance, open: &[&Existing], staying: usize) -> Optio
         .map(|(reason, each)| (reason.unwrap_or(Reason::Belongs), &each.id))
         .collect();
     held.sort();
-    let digest = holds::digest(open.iter().map(|each| each.uid()));
+    // With the generation, an approval does not cover the same objects if they return and leave again.
+    let generation = instance.metadata.generation.unwrap_or_default().to_string();
+    let digest = holds::digest(open.iter().map(|each| each.uid()).chain([generation.as_str()]));
     let mut hold = Hold { digest, total: held.len() as u32, ..Hold::default() };
     for (reason, id) in held {
         let [group, kind, namespace, name] =

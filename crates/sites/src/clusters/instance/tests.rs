@@ -99,6 +99,9 @@ fn a_removed_node_is_held_and_one_approval_takes_its_host_and_then_the_rest() {
     let later = site.instance.spec.nodes.pop().unwrap();
     assert_eq!(site.deleted(), [""; 0]);
     site.instance.spec.nodes.push(later);
+    site.instance.metadata.generation = Some(2);
+    assert_eq!(site.deleted(), [""; 0]);
+    site.instance.metadata.generation = None;
     assert_eq!([site.deleted(), site.deleted()], [["baremetalhost/c"], ["infraenv/c"]]);
     assert_eq!(site.pass().status.released, [""; 0]);
 }
