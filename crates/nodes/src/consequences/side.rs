@@ -38,9 +38,9 @@ impl Side {
             {
                 value["spec"][key].take();
             }
-            own.as_object_mut().map(|fields| {
-                fields.retain(|key, field| key != "status" || field["configuration"].is_object())
-            });
+            if let Some(fields) = own.as_object_mut() {
+                fields.retain(|key, field| key != "status" || field["configuration"].is_object());
+            }
             overlay(&mut value, &own);
             let name = object.id().name.to_string();
             let pool = serde_json::from_value(value).map_err(|_| refuse(object)).ok();

@@ -23,11 +23,9 @@ pub fn clusters(comparison: &Comparison) -> [Clusters; 2] {
         for (name, cluster) in clusters {
             // The hub fills these in.
             cluster.labels.entry("name".to_owned()).or_insert_with(|| name.clone());
-            cluster
-                .labels
-                .get_mut("vendor")
-                .filter(|vendor| *vendor == "auto-detect")
-                .map(|vendor| *vendor = "OpenShift".to_owned());
+            if let Some(vendor) = cluster.labels.get_mut("vendor").filter(|vendor| *vendor == "auto-detect") {
+                *vendor = "OpenShift".to_owned();
+            }
         }
     }
     [old, new]
