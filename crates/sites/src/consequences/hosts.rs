@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use drover_plan::{Cause, Comparison, Consequence, Effect, Labels, Object, When, items, labels, text};
+use drover_plan::{Cause, Comparison, Consequence, Effect, Labels, Object, State, When, items, labels, text};
 use serde_json::Value;
 
 use super::protections::Protections;
@@ -30,6 +30,10 @@ pub(super) struct Host {
 }
 
 impl Host {
+    pub fn all_on(state: &State) -> impl Iterator<Item = Self> {
+        [HOST, INSTANCE].into_iter().flat_map(|kind| state.of_kind(kind)).flat_map(Self::all_in)
+    }
+
     pub fn all_in(object: &Object) -> Vec<Self> {
         let value = object.value();
         let with_role = |mut labels: Labels, role: &str| {
@@ -129,7 +133,7 @@ impl Host {
             [Protection::Installed(_)] => self.say(Effect::Nothing, &format!("{ONLY_DROVER} install it")),
             [_, ..] => self.say(Effect::Nothing, "registered, and left as it is"),
             [] if self.hardware().any(|each| freed.contains(&each)) => self
-                .say(Effect::Wipe, "it is a host that is removed under another name, and is installed again"),
+                .say(Effect::Wipe, "the hub has had this machine under another name, and installs it again"),
             [] => self.say(Effect::Create, "installed, over whatever is on its disk"),
         }
     }
@@ -186,6 +190,13 @@ pub(super) fn of(comparison: &Comparison) -> Vec<Consequence> {
                 }
                 Some(old) => found.extend(host.update(old, &after.of(&host))),
             }
+        }
+    }
+    if !added.is_empty() {
+        // The former name may stay, as when its deletion is held.
+        let names: HashSet<_> = added.iter().map(|host| &host.name).collect();
+        for other in Host::all_on(&comparison.old).filter(|other| !names.contains(&other.name)) {
+            freed.extend(other.hardware());
         }
     }
     found.extend(added.iter().map(|host| host.addition(&after.of(host), &freed)));
