@@ -133,7 +133,7 @@ impl Host {
             [Protection::Installed(_)] => self.say(Effect::Nothing, &format!("{ONLY_DROVER} install it")),
             [_, ..] => self.say(Effect::Nothing, "registered, and left as it is"),
             [] if self.hardware().any(|each| freed.contains(&each)) => self
-                .say(Effect::Wipe, "it is a host that is removed under another name, and is installed again"),
+                .say(Effect::Wipe, "the hub has had this machine under another name, and installs it again"),
             [] => self.say(Effect::Create, "installed, over whatever is on its disk"),
         }
     }
