@@ -133,7 +133,7 @@ impl Engine {
         if let Some(live) = self.remote.lock().get(known).and_then(Weak::upgrade) {
             return Ok(live);
         }
-        let cluster = Cluster::new(known.client_config(self.settings.is_confined).await?)?;
+        let cluster = Cluster::new(known.client_config(self.settings.is_confined)?)?;
         let mut remote = self.remote.lock();
         remote.retain(|_, live| live.strong_count() > 0);
         let live = remote

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use drover_api::application::{Destination, LOCAL_SERVER};
-use drover_kubernetes::is_loopback;
+use drover_kubernetes::spoke::Credential;
 use k8s_openapi::api::core::v1::Secret;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Config, ResourceExt};
 use serde_json::{Value, json};
 
@@ -94,7 +93,7 @@ impl Known {
     }
 
     /// How to reach it. The Secret can name no program and no file.
-    pub async fn client_config(&self, is_confined: bool) -> Result<Config, Error> {
+    pub fn client_config(&self, is_confined: bool) -> Result<Config, Error> {
         let refuse = |cause: &str| Error::Spec(format!("the cluster Secret {} {cause}", self.secret));
         let config = match self.config.as_str() {
             "" => json!({}),
@@ -112,13 +111,6 @@ impl Known {
         }
         let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let (tls, proxy) = (&config["tlsClientConfig"], text(&config["proxyUrl"]));
-        let stays_here = |url: &str| url.parse().is_ok_and(|url| is_loopback(&url));
-        if is_confined && !(stays_here(&self.server) && proxy.as_deref().is_none_or(stays_here)) {
-            return Err(Error::Spec(format!(
-                "{} is not on this machine, and `up` dials no other cluster without --live",
-                self.server
-            )));
-        }
         let cluster = json!({
             "server": self.server,
             "certificate-authority-data": text(&tls["caData"]),
@@ -133,21 +125,9 @@ impl Known {
             "client-certificate-data": text(&tls["certData"]),
             "client-key-data": text(&tls["keyData"]),
         });
-        let kubeconfig = json!({
-            "current-context": "it",
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-            "clusters": [{"name": "it", "cluster": cluster}],
-            "users": [{"name": "it", "user": user}],
-        });
-        let kubeconfig: Kubeconfig =
-            serde_json::from_value(kubeconfig).map_err(|_| refuse("cannot be read"))?;
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-            .await
-            .map_err(|error| refuse(&format!("cannot be used: {}", drover_kubernetes::chain(&error))))?;
-        if proxy.is_none() && is_loopback(&config.cluster_url) {
-            config.proxy_url = None;
-        }
-        Ok(config)
+        Credential::from_parts(cluster, user)
+            .and_then(|credential| credential.config(is_confined))
+            .map_err(|refusal| refuse(&refusal.to_string()))
     }
 }
 
@@ -198,8 +178,8 @@ mod tests {
         }
     }
 
-    #[tokio::test]
-    async fn a_secret_runs_no_program_and_a_confined_controller_stays_on_loopback() {
+    #[test]
+    fn a_secret_runs_no_program_and_a_confined_controller_stays_on_loopback() {
         let cases = [
             (
                 "https://127.0.0.1:1",
@@ -212,7 +192,7 @@ mod tests {
         ];
         for (server, config, cause) in cases {
             let known = find("", "east", &[secret("east", server, &config)]).unwrap();
-            assert!(known.client_config(true).await.unwrap_err().to_string().contains(cause), "{config}");
+            assert!(known.client_config(true).unwrap_err().to_string().contains(cause), "{config}");
         }
     }
 }

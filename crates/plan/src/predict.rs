@@ -1,6 +1,6 @@
 //! What a live object becomes when its source is applied, worked out without a dry run.
 
-mod quantity;
+pub mod quantity;
 
 use std::collections::HashSet;
 

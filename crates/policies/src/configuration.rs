@@ -19,6 +19,8 @@ use crate::compliance::{Compliance, disables_templates};
 use crate::template::{Document, WITHHELD, from_yaml};
 use crate::{replica, selection};
 
+const OBJECT_FIELDS: [&str; 2] = ["object-templates", "object-templates-raw"];
+
 /// Where a policy sets no interval, or asks for a watch.
 const USUAL_INTERVAL: Duration = Duration::from_secs(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
@@ -44,6 +46,17 @@ impl Rule {
             typed(&definition.value["spec"], "spec", definition.is_sensitive)?;
         if !spec.object_templates.is_empty() && !spec.object_templates_raw.is_empty() {
             return Err("it has both object-templates and object-templates-raw".to_owned());
+        }
+        // It would otherwise ask for nothing, and every cluster would comply.
+        let mut keys = definition.value["spec"].as_object().into_iter().flatten().map(|(key, _)| key);
+        let is_slip = |key: &&String| {
+            key.to_lowercase().starts_with("object") && !OBJECT_FIELDS.contains(&key.as_str())
+        };
+        if let Some(key) = keys.find(is_slip) {
+            return Err(format!(
+                "spec has no field {}; write object-templates",
+                drover_manifest::printable(key)
+            ));
         }
         let own = spec.remediation_action.as_str();
         let action = if action.is_empty() || own.eq_ignore_ascii_case("informonly") { own } else { action };

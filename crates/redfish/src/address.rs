@@ -35,6 +35,12 @@ impl Address {
     pub fn origin(&self) -> &str {
         self.origin.as_str()
     }
+
+    /// Whether the two may mean one system. One that names none means the BMC's only one.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.origin == other.origin
+            && self.system.as_ref().zip(other.system.as_ref()).is_none_or(|(own, theirs)| own == theirs)
+    }
 }
 
 impl FromStr for Address {

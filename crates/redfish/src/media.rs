@@ -14,7 +14,12 @@ const INSERT_POLLS: u32 = 30;
 impl Bmc {
     /// Whether the server's next boot would be from an image in a virtual CD.
     pub async fn would_boot_media(&mut self, system: &System) -> Result<bool, Error> {
-        Ok(system.is_set_to_boot_cd() && self.cds(system).await?.iter().any(is_loaded))
+        Ok(system.is_set_to_boot_cd() && self.has_media(system).await?)
+    }
+
+    /// Whether any virtual CD holds an image.
+    pub async fn has_media(&mut self, system: &System) -> Result<bool, Error> {
+        Ok(self.cds(system).await?.iter().any(is_loaded))
     }
 
     /// Makes this the only image in the virtual CDs. The BMC fetches it.

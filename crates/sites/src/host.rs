@@ -18,6 +18,7 @@ mod state;
 mod step;
 #[cfg(test)]
 mod tests;
+mod twin;
 
 pub use self::assess::assess;
 pub use self::controller::run;

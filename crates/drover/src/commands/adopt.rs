@@ -84,7 +84,11 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
 
     let hub = Hub::read(arguments.target.open().await?, name).await?;
     let facts = identity::Facts::ask(&credential).await?;
-    let identity = match facts.judge(&site.description(), &hub.known) {
+    let verdict = match hub.other_name(&facts.id).await? {
+        Some(other) if facts.is_anonymous() => Err(format!("the hub already manages it as {other}")),
+        _ => facts.judge(&site.description(), &hub.known),
+    };
+    let identity = match verdict {
         Ok(evidence) => evidence,
         Err(doubt) if arguments.skip_identity_check => format!("not checked: {doubt}"),
         Err(doubt) => {

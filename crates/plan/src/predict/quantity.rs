@@ -46,7 +46,8 @@ pub(super) fn are_equal(left: &Value, right: &Value) -> bool {
     billionths(left).is_some_and(|left| Some(left) == billionths(right))
 }
 
-fn billionths(value: &Value) -> Option<i128> {
+/// A quantity's value, in billionths. `None` if it is no quantity.
+pub fn billionths(value: &Value) -> Option<i128> {
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let (number, suffix) =
         text.split_at(text.find(|each: char| each.is_ascii_alphabetic()).unwrap_or(text.len()));

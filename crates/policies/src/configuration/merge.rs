@@ -6,6 +6,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_kubernetes::Id;
 use drover_manifest::FieldPath;
+use drover_plan::predict::quantity::billionths;
 use serde_json::{Map, Value};
 
 use crate::replica::LAST_APPLIED;
@@ -161,20 +162,7 @@ fn is_spelled_otherwise(wanted: &str, live: &str) -> bool {
     let has_unit = |text: &str| text.ends_with(char::is_alphabetic);
     wanted == live
         || ((has_unit(wanted) || has_unit(live))
-            && billionths(wanted).is_some_and(|amount| Some(amount) == billionths(live)))
-}
-
-fn billionths(quantity: &str) -> Option<i128> {
-    let (number, unit) = quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
-    let power =
-        |units: &[&str]| units.iter().position(|each| *each == unit).and_then(|at| u32::try_from(at).ok());
-    let scale = match power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
-        Some(power) => 1000_i128.pow(power),
-        None => 1_000_000_000 << (10 * power(&["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])?),
-    };
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-    Some(digits.checked_mul(scale)? / 10_i128.checked_pow(fraction.len().try_into().ok()?)?)
+            && billionths(&wanted.into()).is_some_and(|amount| Some(amount) == billionths(&live.into())))
 }
 
 /// The fields at which two forms of a value differ, in more than the order of a list.

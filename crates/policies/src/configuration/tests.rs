@@ -184,3 +184,9 @@ fn a_rule_takes_its_policys_action_and_a_bad_one_is_refused_without_quoting_a_se
         1
     );
 }
+
+#[test]
+fn a_misspelled_list_of_objects_is_a_fault_and_no_empty_rule() {
+    let definition = Document { value: json!({"spec": {"object-template": []}}), is_sensitive: false };
+    assert!(Rule::read(&definition, "").unwrap_err().contains("no field object-template;"));
+}

@@ -17,12 +17,12 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::decide::{back_off, decide, settle};
-use super::hold;
 use super::link::{Dialler, Link};
-use super::protection::{DETACHED, Membership, PAUSED, Ties};
+use super::protection::{DETACHED, Membership, PAUSED, Protection, Ties};
 use super::secrets::{self, Secrets, is_name};
 use super::state::{State, as_reason};
-use super::step::{Action, Memory, Observed, Request};
+use super::step::{Action, Contact, Memory, Observed, Request};
+use super::{hold, twin};
 
 /// This many passes start at once, which spares the API server and our file descriptors.
 const HOSTS_AT_ONCE: usize = 64;
@@ -139,6 +139,16 @@ impl Controller {
             let contact = Some(&*contact.insert(kept.link.look(&self.dialler, host).await?));
             decision = decide(&Observed { host, membership, contact, memory: kept.memory }, Timestamp::now());
         }
+        // Only before a write, since this looks at every host.
+        if matches!(&decision.action, Action::Request(request) if *request != Request::Inventory)
+            && let Some(senior) = self.senior(host)
+        {
+            let cause = format!(
+                "its BMC is that of the host {senior}, so nothing is changed there until that host is gone"
+            );
+            let contact = Some(&*contact.insert(Contact::Misconfigured(cause)));
+            decision = decide(&Observed { host, membership, contact, memory: kept.memory }, Timestamp::now());
+        }
         let mut host = self.write_status(host, decision.status).await?;
         kept.memory = decision.memory;
         if let Action::Request(request) = &decision.action {
@@ -177,6 +187,14 @@ impl Controller {
             }
             Action::Look | Action::Request(_) => LAG,
         }))
+    }
+
+    fn senior(&self, host: &BareMetalHost) -> Option<Key> {
+        let is_protected = |each: &BareMetalHost| {
+            !Protection::all(each.annotations(), each.spec.externally_provisioned, &self.membership(each))
+                .is_empty()
+        };
+        twin::senior(host, self.cluster.cache::<BareMetalHost>().list().iter().map(Arc::as_ref), is_protected)
     }
 
     fn membership(&self, host: &BareMetalHost) -> Membership {

@@ -169,7 +169,10 @@ impl Step<'_> {
     }
 
     fn manage(&mut self, credentials: &Credentials, sighting: &Sighting) -> Action {
-        if !self.is_registered() && sighting.power != Power::Off && !self.is_marked() {
+        if !self.is_registered()
+            && (sighting.power != Power::Off || sighting.came_with_media)
+            && !self.is_marked()
+        {
             return self.mark();
         }
         self.record().id = self.host.uid().unwrap_or_default();

@@ -36,7 +36,7 @@ impl Reason {
     pub fn cause(self) -> &'static str {
         match self {
             Self::InService => {
-                "it was powered on when first seen, or has been adopted, so it may be in service"
+                "it had an image or was powered on when first seen, or has been adopted, so it may be in service"
             }
             Self::NoCluster => {
                 "its site has no ClusterDeployment yet, so it may be part of an installed cluster"

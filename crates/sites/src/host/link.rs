@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use drover_api::site::BareMetalHost;
 use drover_kubernetes::{Error, is_loopback};
-use drover_redfish::{Address, Bmc, Connector, Inventory, Login, System};
+use drover_redfish::{Address, Bmc, Connector, Inventory, Login, Power, System};
 
 use super::secrets::{self, Secrets};
-use super::step::{Contact, Request, Sighting};
+use super::step::{Contact, Request, Sighting, is_registered};
 
 /// A look and a request together must end within a pass's two minutes, or no error would be recorded.
 const LOOK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -64,16 +64,28 @@ impl Link {
         } else if self.bmc.as_ref().is_some_and(|(earlier, _)| *earlier != settings) {
             self.close().await;
         }
-        Ok(match within(LOOK_TIMEOUT, self.sight(&dialler.connector, settings)).await {
-            Ok(sighting) => Contact::Seen(credentials, sighting),
-            Err(cause) => Contact::Failed(credentials, cause),
-        })
+        Ok(
+            match within(
+                LOOK_TIMEOUT,
+                self.sight(
+                    &dialler.connector,
+                    settings,
+                    host.status.as_ref().is_none_or(|status| !is_registered(host, status)),
+                ),
+            )
+            .await
+            {
+                Ok(sighting) => Contact::Seen(credentials, sighting),
+                Err(cause) => Contact::Failed(credentials, cause),
+            },
+        )
     }
 
     async fn sight(
         &mut self,
         connector: &Connector,
         settings: Settings,
+        is_first: bool,
     ) -> Result<Sighting, drover_redfish::Error> {
         let (_, bmc) = match &mut self.bmc {
             Some(kept) => kept,
@@ -85,7 +97,15 @@ impl Link {
         };
         let system = self.system.insert(bmc.system().await?);
         let would_boot_media = bmc.would_boot_media(system).await?;
-        Ok(Sighting { power: system.power, would_boot_media, health: system.health().map(str::to_owned) })
+        // A BMC that will not show its CDs takes no image either.
+        let came_with_media =
+            is_first && system.power == Power::Off && bmc.has_media(system).await.unwrap_or(false);
+        Ok(Sighting {
+            power: system.power,
+            would_boot_media,
+            came_with_media,
+            health: system.health().map(str::to_owned),
+        })
     }
 
     /// Each request but a restart is safe to repeat: it sets a state, whatever was there before.

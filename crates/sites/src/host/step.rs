@@ -42,6 +42,8 @@ pub(super) struct Sighting {
     pub power: Power,
     /// Whether its next boot would be from an image in its virtual CD.
     pub would_boot_media: bool,
+    /// Whether a virtual CD holds an image, which is asked only until the host is registered.
+    pub came_with_media: bool,
     pub health: Option<String>,
 }
 
@@ -112,9 +114,8 @@ impl<'a> Step<'a> {
         self.status.provisioning.get_or_insert_default()
     }
 
-    /// Whether the BMC has answered for this very object. A status that was restored has another's identifier.
     pub fn is_registered(&self) -> bool {
-        self.status.provisioning.as_ref().map(|record| &record.id) == self.host.metadata.uid.as_ref()
+        is_registered(self.host, &self.status)
     }
 
     pub fn is_marked(&self) -> bool {
@@ -170,4 +171,9 @@ impl<'a> Step<'a> {
         self.clear_error();
         self.status.error_count = Some(0);
     }
+}
+
+/// Whether the BMC has answered for this very object. A status that was restored has another's identifier.
+pub(super) fn is_registered(host: &BareMetalHost, status: &BareMetalHostStatus) -> bool {
+    status.provisioning.as_ref().map(|record| &record.id) == host.metadata.uid.as_ref()
 }

@@ -67,6 +67,21 @@ impl Hub {
         })
     }
 
+    /// Another name under which it has imported the cluster of this ID.
+    pub async fn other_name(&self, id: &str) -> Result<Option<String>, Error> {
+        let all = self.cluster.all::<ManagedCluster>().list(&ListParams::default()).await;
+        let is_it = |each: &ManagedCluster| {
+            let mut claims = each.status.iter().flat_map(|status| &status.cluster_claims);
+            each.name_any() != self.name
+                && claims.any(|claim| claim.name == IDENTITY_CLAIM && claim.value == id)
+        };
+        Ok(all
+            .step(|| "list the hub's ManagedClusters".into())?
+            .into_iter()
+            .find(is_it)
+            .map(|found| found.name_any()))
+    }
+
     /// What the hub lacks. A cluster that is imported needs no second import.
     pub async fn writes(&self, admin_secret: &str, credential: &Credential) -> Result<Vec<Write>, Error> {
         let (namespace, mut writes) = (&self.name, Vec::new());

@@ -76,6 +76,11 @@ impl Facts {
         })
     }
 
+    /// Whether it has neither nodes nor a domain to be known by.
+    pub fn is_anonymous(&self) -> bool {
+        self.nodes.is_empty() && self.domain.is_empty()
+    }
+
     /// Why it is the site's cluster, or why not. `known` has the IDs that the hub has on record under its name.
     pub fn judge(&self, site: &Description, known: &[String]) -> Result<String, String> {
         let host = self.server.split(['/', ':']).nth(3).unwrap_or_default();

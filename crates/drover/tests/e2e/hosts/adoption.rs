@@ -39,6 +39,12 @@ fn a_restored_hub_writes_to_no_protected_host_and_boots_a_running_one_only_once_
             host("east", "running", &running.address(), image(&running, "a")),
         ],
     );
+    hub.site("copied", &[host("copied", "twin", &external.address(), json!({"online": false}))]);
+    hub.until("-n copied bmh/twin", |status| {
+        status["errorMessage"].to_string().contains("that of the host east/external")
+    });
+    hub.kubectl().run("-n copied delete bmh/twin");
+    assert!(external.server().is_on);
     // Its site is without power, and its ClusterDeployment comes late.
     member.server().is_on = false;
     hub.site(

@@ -82,6 +82,11 @@ pub fn render(instance: &Value, config_maps: &[Value], release: Option<&str>) ->
     };
     let mut objects = drover_cluster_instance::expand_with_release(&manifest, release, &find, &mut found);
     check(Stage::RenderedTemplates, &found)?;
+    // A site that names no network gives a null, which an API server refuses.
+    let networks = objects.iter_mut().filter_map(|object| object.pointer_mut("/spec/networking"));
+    networks
+        .filter(|networking| networking.is_null())
+        .for_each(|networking| *networking = serde_json::json!({}));
     let faults = objects.iter_mut().filter_map(|object| confine(object, cluster).err());
     Fault::unless_empty(Stage::RenderedTemplatesValidated, faults)?;
     Ok(objects)

@@ -167,3 +167,12 @@ fn the_wait_after_errors_doubles_from_two_minutes_to_about_eight_hours() {
     assert_eq!([-1, 1, 2, 9, i64::MAX].map(|errors| minutes(errors, 0.0)), [2, 2, 4, 512, 512]);
     assert_eq!(minutes(3, 1.0), 4);
 }
+
+#[test]
+fn a_host_that_is_restored_while_off_with_an_image_in_its_cd_is_held() {
+    let mut world = World::empty(false);
+    world.server.media = Some(IMAGE.to_owned());
+    world.create(&image(IMAGE));
+    world.run();
+    assert_eq!((world.held().as_str(), world.server.requests.len()), ("MayBeInService", 0));
+}

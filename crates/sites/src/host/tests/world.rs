@@ -73,7 +73,12 @@ impl Server {
             pending => pending.map(|(is_on, looks)| (is_on, looks - 1)),
         };
         let power = if self.is_on { Power::On } else { Power::Off };
-        Sighting { power, would_boot_media: self.boots_media && self.media.is_some(), health: None }
+        Sighting {
+            power,
+            would_boot_media: self.boots_media && self.media.is_some(),
+            came_with_media: self.media.is_some(),
+            health: None,
+        }
     }
 
     fn take(&mut self, request: &Request) -> Result<Option<Inventory>, String> {
