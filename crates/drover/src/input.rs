@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use drover_api::machine::{Machine, MachineSet, MachineSpec};
 use drover_api::machine_config::{MachineConfig, MachineConfigPool};
 use drover_local::hollow::{HollowSpec, PROVIDER_KIND};
-use drover_manifest::{Diagnostics, FieldPath, Finding, Manifest, nearest, printable, read_paths, schema};
+use drover_manifest::{
+    Diagnostics, FieldPath, Finding, Manifest, is_subdomain, nearest, printable, read_paths, schema,
+};
 use drover_nodes::{pools, render};
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
@@ -361,16 +363,6 @@ fn name_fault(manifest: &Manifest, is_ours: bool) -> Option<Finding> {
 fn invalid(field: &str) -> Finding {
     let rule = "a name has up to 253 lower-case letters, digits, `-` and `.`, and starts and ends with a letter or digit";
     Finding::error(FieldPath::of(&["metadata", field]), format!("this is not a valid {field}")).help(rule)
-}
-
-pub fn is_subdomain(name: &str) -> bool {
-    let is_plain = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
-    let is_label = |part: &str| {
-        part.starts_with(is_plain)
-            && part.ends_with(is_plain)
-            && part.chars().all(|each| is_plain(each) || each == '-')
-    };
-    name.len() <= 253 && name.split('.').all(is_label)
 }
 
 fn typed<K: DeserializeOwned>(value: &Value, check: impl FnOnce(K) -> Vec<Finding>) -> Vec<Finding> {

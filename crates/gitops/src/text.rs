@@ -31,10 +31,7 @@ pub fn clipped(text: &str) -> String {
 
 /// The first few, and how many more there are.
 pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    let mut items = items.into_iter();
-    let mut named: Vec<_> = items.by_ref().take(MOST_NAMED).map(|item| clipped(&item.to_string())).collect();
-    named.extend(Some(items.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
-    named.join("; ")
+    drover_manifest::listed(items.into_iter().map(|item| clipped(&item.to_string())), MOST_NAMED)
 }
 
 /// A commit as git abbreviates it. Any other revision stays whole.

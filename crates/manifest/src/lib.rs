@@ -5,6 +5,7 @@
 //! finding into a status.
 
 mod diagnostic;
+mod duration;
 mod edit;
 pub mod emit;
 mod files;
@@ -20,10 +21,11 @@ mod text;
 mod yaml;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
+pub use duration::is_duration;
 pub use edit::Editor;
 pub use files::{has_manifest_extension, list_files, read_paths};
 pub use finding::{FieldPath, Finding, Severity};
 pub use manifest::{Manifest, decode, read_bytes, read_documents};
 pub use scalar::Dialect;
-pub use text::{counted, nearest, printable};
+pub use text::{counted, is_subdomain, listed, nearest, printable, some_of};
 pub use yaml::to_yaml;

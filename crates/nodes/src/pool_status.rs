@@ -109,12 +109,8 @@ pub fn status(pool: &MachineConfigPool, observed: &Observed<'_>, now: Timestamp)
     status
 }
 
-fn listed(mut items: Vec<String>) -> String {
-    if items.len() > MOST_NAMED {
-        let more = items.split_off(MOST_NAMED).len();
-        items.push(format!("and {more} more"));
-    }
-    items.join("; ")
+fn listed(items: Vec<String>) -> String {
+    drover_manifest::listed(items, MOST_NAMED)
 }
 
 /// A pool's health and the reason for it, from its status alone.

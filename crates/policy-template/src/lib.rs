@@ -4,7 +4,6 @@
 //! Policy or leaves them bare. One PlacementRule and one PlacementBinding then bind all the policies to clusters.
 
 mod bare;
-mod duration;
 mod objects;
 mod overlay;
 mod placement;

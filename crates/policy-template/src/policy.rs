@@ -1,9 +1,8 @@
 //! Gathers entries' objects into policies, and settles what the entries of one policy share.
 
-use drover_manifest::{FieldPath, Finding, Severity, printable};
+use drover_manifest::{FieldPath, Finding, Severity, is_duration, printable};
 use serde_json::{Value, json};
 
-use crate::duration::is_duration;
 use crate::placement::{BINDING_SUFFIX, RULE_SUFFIX};
 use crate::template::{Entry, Template};
 

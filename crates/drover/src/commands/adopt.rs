@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, ensure};
 use drover_kubernetes::Id;
 use drover_kubernetes::spoke::{Credential, LARGEST_KUBECONFIG};
+use drover_manifest::is_subdomain;
 use drover_plan::{Consequence, Effect, Report, output, text};
 use drover_render::shown;
 use serde::Serialize;
@@ -26,7 +27,6 @@ use self::site::Site;
 use super::{Format, Outcome, plan};
 use crate::connection::Target;
 use crate::gitops::Rendering;
-use crate::input::is_subdomain;
 use crate::terminal::{self, tamed};
 
 #[derive(clap::Args)]

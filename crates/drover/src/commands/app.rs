@@ -11,6 +11,7 @@ use anyhow::{Context, bail};
 use clap::Subcommand;
 use drover_api::application::{Application, NAMESPACE};
 use drover_kubernetes::{Cluster, Step};
+use drover_manifest::is_subdomain;
 use futures::{StreamExt, stream::BoxStream};
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -19,7 +20,6 @@ use serde_json::Value;
 
 use super::Outcome;
 use crate::connection::Target;
-use crate::input::is_subdomain;
 use crate::terminal::tamed;
 
 #[derive(Subcommand)]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
 use drover_api::machine_config::{MachineConfig, ROLE_LABEL};
-use drover_manifest::{Diagnostic, Diagnostics, Severity, counted, printable, to_yaml};
+use drover_manifest::{Diagnostic, Diagnostics, Severity, counted, is_subdomain, printable, to_yaml};
 use drover_nodes::disk::{self, Disk};
 use drover_nodes::disruption::{self, BootSettings, Disruption};
 use drover_nodes::{pools, render};
@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Format, ObjectFormat, Outcome};
-use crate::input::{Input, is_subdomain};
+use crate::input::Input;
 use crate::terminal;
 
 #[derive(Subcommand)]

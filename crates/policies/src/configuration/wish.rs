@@ -4,7 +4,7 @@
 
 use drover_api::policy::ObjectTemplate;
 use drover_kubernetes::Id;
-use drover_manifest::{FieldPath, counted};
+use drover_manifest::{FieldPath, counted, some_of};
 use drover_plan::text;
 use serde_json::Value;
 
@@ -171,11 +171,7 @@ fn content(object: &Value) -> Value {
 }
 
 fn named(all: &[impl ToString]) -> String {
-    let shown = Vec::from_iter(all.iter().take(MOST_NAMED).map(ToString::to_string)).join(", ");
-    match all.len().saturating_sub(MOST_NAMED) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
+    some_of(all.iter().map(ToString::to_string), MOST_NAMED)
 }
 
 /// The InstallPlan that a Subscription of OLM's waits for.

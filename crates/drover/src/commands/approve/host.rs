@@ -6,13 +6,13 @@ use anyhow::{Context, bail};
 use drover_api::site::BareMetalHost;
 use drover_kubernetes::holds::APPROVAL;
 use drover_kubernetes::{Cluster, Step};
+use drover_manifest::is_subdomain;
 use drover_sites::host::hold;
 use kube::Api;
 use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::json;
 
 use super::{Arguments, Format, Outcome, is_confirmed, shown};
-use crate::input::is_subdomain;
 use crate::terminal::{self, tamed};
 
 /// As kubectl takes them.

@@ -5,11 +5,11 @@ use drover_api::application::Hold;
 use drover_api::site::ClusterInstance;
 use drover_kubernetes::holds::{self, APPROVAL};
 use drover_kubernetes::{Cluster, Id, Step};
+use drover_manifest::is_subdomain;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use crate::commands::app::Handle;
-use crate::input::is_subdomain;
 use crate::terminal::tamed;
 
 /// An instance is usually in the namespace of its own name.

@@ -9,6 +9,7 @@ use drover_kubernetes::apply::Applied;
 use drover_kubernetes::conditions::set;
 use drover_kubernetes::holds::{self, Leaving, Limits, Reason};
 use drover_kubernetes::{Id, tracking};
+use drover_manifest::some_of;
 use drover_plan::text;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
@@ -157,7 +158,7 @@ fn remove(seen: &Observed<'_>, staying: &[Value], decision: &mut Decision, now: 
                 "deleting these waits for `drover approve clusterinstance/{} -n {}`: {}",
                 instance.name_any(),
                 instance.namespace().unwrap_or_default(),
-                some_of(named)
+                some_of(named, MOST_NAMED)
             );
             set(&mut status.conditions, DELETED, Some(false), "Held", &message, now);
             status.hold = Some(hold);
@@ -171,7 +172,7 @@ fn remove(seen: &Observed<'_>, staying: &[Value], decision: &mut Decision, now: 
     };
     let due = leaving.iter().filter(|each| each.turn() == turn);
     let message =
-        format!("waiting for these to go: {}", some_of(due.clone().map(|each| each.id.to_string())));
+        format!("waiting for these to go: {}", some_of(due.clone().map(|each| &each.id), MOST_NAMED));
     set(&mut status.conditions, DELETED, Some(false), "InProgress", &message, now);
     decision.delete.extend(due.filter(|each| each.metadata.deletion_timestamp.is_none()).map(|each| {
         Applied {
@@ -208,14 +209,6 @@ fn hold(instance: &ClusterInstance, open: &[&Existing], staying: usize) -> Optio
         hold.objects.push(HeldObject { group, kind, namespace, name, reason: reason.to_string() });
     }
     Some(hold)
-}
-
-fn some_of(mut names: impl Iterator<Item = String>) -> String {
-    let text = names.by_ref().take(MOST_NAMED).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => text,
-        more => format!("{text} and {more} more"),
-    }
 }
 
 fn listed(object: &Value) -> RenderedManifest {

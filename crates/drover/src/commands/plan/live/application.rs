@@ -7,12 +7,11 @@ use drover_api::application::{Application, LOCAL_SERVER, NAMESPACE};
 use drover_gitops::ignore::Rules;
 use drover_kubernetes::holds::Limits;
 use drover_kubernetes::{Cluster, Id, Step, tracking};
-use drover_manifest::printable;
+use drover_manifest::{is_subdomain, printable};
 use kube::{Api, ResourceExt};
 
 use super::KindName;
 use crate::commands::plan::sync::{Sides, Terms};
-use crate::input::is_subdomain;
 
 /// What Argo CD calls the cluster that it runs in.
 const LOCAL_NAME: &str = "in-cluster";

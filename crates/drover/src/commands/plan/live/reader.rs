@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use drover_kubernetes::{Error, Id, Step};
+use drover_manifest::is_subdomain;
 use drover_plan::predict::{Defaults, is_built_in};
 use drover_plan::text;
 use futures::{StreamExt, stream};
@@ -13,7 +14,6 @@ use kube::core::Request;
 use serde_json::Value;
 
 use super::KindName;
-use crate::input::is_subdomain;
 
 /// A page of sites' ConfigMaps is then about 25 MB.
 const PAGE: u32 = 500;

@@ -12,7 +12,7 @@ const NANOSECONDS: [(&str, f64); 8] = [
 ];
 
 /// Whether `text` is numbers with units, and fits in 64 bits of nanoseconds.
-pub(crate) fn is_duration(text: &str) -> bool {
+pub fn is_duration(text: &str) -> bool {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     unsigned == "0"
         || (!unsigned.is_empty() && nanoseconds(unsigned).is_some_and(|sum| sum <= i64::MAX as f64))
