@@ -18,10 +18,10 @@ impl Fields<'_> {
     pub fn check_name(&self, name: &Placed) {
         if !is_subdomain(&name.text) {
             let message = format!("`{}` is not a valid name", printable(&name.text));
-            self.add(Finding::error(name.at.clone(), message).help(format!(
-                "use at most {LONGEST_NAME} lower-case letters, digits, `-` and `.`, \
-                 and start and end with a letter or digit"
-            )));
+            self.add(Finding::error(name.at.clone(), message).help(
+                "use at most 253 lower-case letters, digits, `-` and `.`, \
+                 and start and end with a letter or digit",
+            ));
         }
     }
 
