@@ -3,6 +3,7 @@
 mod merge;
 #[cfg(test)]
 mod tests;
+mod veil;
 mod wish;
 
 use std::time::Duration;
@@ -14,6 +15,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::veil::Veil;
 pub(crate) use self::wish::{Finding, Step, Wish, pending_install_plan};
 use crate::compliance::{Compliance, disables_templates};
 use crate::template::{Document, WITHHELD, from_yaml};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::objects::{Failure, Objects, Served};
 use super::resolver::Resolver;
-use crate::configuration::{self, Finding, Rule, Step, Wish};
+use crate::configuration::{self, Finding, Rule, Step, Veil, Wish};
 use crate::selection;
 use crate::template::{Document, Side, mentions};
 
@@ -21,11 +21,23 @@ pub(super) struct Evaluation<'a> {
     pub is_upgrading: bool,
     /// What it wrote, in words. It is filled in even if the evaluation then fails.
     pub deeds: Vec<String>,
+    pub veil: Veil<'a>,
 }
 
 impl Evaluation<'_> {
     /// A finding for each object, in the policy's order. A fault in one does not keep the others from their turn.
     pub async fn run(&mut self) -> Result<Vec<Finding>, Failure> {
+        let outcome = self.findings().await;
+        let cover = |said: String| self.veil.cover(&said);
+        match outcome {
+            Ok(findings) => Ok(findings.into_iter().map(|each| each.map(cover).map_err(cover)).collect()),
+            Err(Failure::Unanswered(cause)) => Err(Failure::Unanswered(cover(cause))),
+            Err(Failure::Unreachable(cause)) => Err(Failure::Unreachable(cover(cause))),
+            Err(fault) => Err(Failure::Faulty(cover(fault.to_string()))),
+        }
+    }
+
+    async fn findings(&mut self) -> Result<Vec<Finding>, Failure> {
         let (spec, mut resolver) = (&self.rule.spec, Resolver::new(self.objects));
         let (mut templates, mut is_sensitive) = (spec.object_templates.clone(), self.rule.is_sensitive);
         let is_raw = !spec.object_templates_raw.is_empty();
@@ -69,6 +81,7 @@ impl Evaluation<'_> {
             false => Some(given),
         };
         let Some(definition) = definition else { return Ok(vec![skipped()]) };
+        self.veil.note(&definition, &[]);
         let served = self
             .objects
             .served(text(&definition.value["apiVersion"]), text(&definition.value["kind"]))
@@ -96,6 +109,7 @@ impl Evaluation<'_> {
                         .await?;
                 }
                 let Some(wanted) = wanted else { continue };
+                self.veil.note(&wanted, &[&namespace, &name]);
                 let wanted = Document { value: placed(wanted.value, &served, &namespace, &name)?, ..wanted };
                 let wish = Wish::new(template, wanted, &served.plural, self.rule.is_enforced)
                     .map_err(Failure::Faulty)?;
@@ -221,7 +235,7 @@ impl Evaluation<'_> {
                 }
             }
         };
-        self.deeds.push(wish.says(&deed));
+        self.deeds.push(self.veil.cover(&wish.says(&deed)));
         Ok(stored.map(|stored| wish.finding(Vec::new(), &stored)))
     }
 
@@ -237,7 +251,8 @@ impl Evaluation<'_> {
         {
             plan["spec"]["approved"] = true.into();
             self.objects.update(&served, &plan).await?;
-            self.deeds.push(format!("installplans [{name}] in namespace {namespace} was approved"));
+            let deed = format!("installplans [{name}] in namespace {namespace} was approved");
+            self.deeds.push(self.veil.cover(&deed));
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ use super::resolver::HubTemplates;
 use super::{Shared, WRITES_AT_ONCE, attempt_all};
 use crate::assignments::Assignments;
 use crate::compliance::{self, Verdict};
-use crate::configuration::{self, Rule};
+use crate::configuration::{self, Rule, Veil};
 use crate::template::Document;
 use crate::{placement, replica, upgrade};
 
@@ -218,7 +218,9 @@ impl<'a> Governor<'a> {
             Err(fault) => return Verdict::faulty(&fault),
         };
         let claims = placement::claims(target.cluster);
-        let mut evaluation = Evaluation { rule: &rule, objects, claims, is_upgrading, deeds: Vec::new() };
+        let veil = Veil::new(copy.spec.policy_templates.iter().map(|rule| &rule.object_definition));
+        let mut evaluation =
+            Evaluation { rule: &rule, objects, claims, is_upgrading, deeds: Vec::new(), veil };
         let too_long = || Failure::Unanswered(format!("it takes over {} s", LONGEST_EVALUATION.as_secs()));
         let outcome = tokio::time::timeout(LONGEST_EVALUATION, evaluation.run()).await;
         let verdict = match outcome.unwrap_or_else(|_| Err(too_long())) {

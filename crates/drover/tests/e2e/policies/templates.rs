@@ -67,6 +67,9 @@ fn templates_read_the_hub_and_the_spoke_within_bounds_and_no_secret_is_shown() {
         "enforce NonCompliant",
         "at metadata.labels.a, and cannot be changed",
     );
+    let named = team.object("v1", "ConfigMap", &password.replace(" hub}}", " | base64dec hub}}"), json!({}));
+    team.govern("named", wishes(&[("musthave", named)]), enforce);
+    team.until_verdict("elder", "named", "enforce Compliant", "configmaps [(withheld)] in namespace barn");
     until(
         || team.spoke().attempt("get -n elder policy/barn.refused").stdout,
         |shown| shown.contains("NonCompliant"),
