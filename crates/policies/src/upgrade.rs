@@ -26,6 +26,10 @@ use crate::assignments::{Assignment, Assignments};
 use crate::placement::is_available;
 
 const SOAK: &str = "ran.openshift.io/soak-seconds";
+
+/// The UID under which an upgrade started. A backup keeps this, and loses the UID and the status.
+pub(crate) const STARTED: &str = "drover.dev/started";
+
 const AWAY: [&str; 2] =
     ["cluster.open-cluster-management.io/unavailable", "cluster.open-cluster-management.io/unreachable"];
 const USUAL_MINUTES: i64 = 240;
@@ -52,6 +56,8 @@ pub(crate) struct Decision {
     pub status: ClusterGroupUpgradeStatus,
     /// To be made, in order, before the status is written. Making one twice does no harm.
     pub marks: Vec<(String, ClusterMarks)>,
+    /// Whether [`STARTED`] must be written, before all else.
+    pub is_unmarked: bool,
     pub look_again: Option<Duration>,
 }
 
@@ -59,10 +65,13 @@ pub(crate) fn decide(upgrade: &ClusterGroupUpgrade, observed: &Observed<'_>) -> 
     let status = upgrade.status.clone().unwrap_or_default();
     let is_over = conditions::find(&status.conditions, SUCCEEDED).is_some();
     let has_started = conditions::holding(&status.conditions, PROGRESSING).is_some();
-    let mut run =
-        Run { upgrade, observed, decision: Decision { status, marks: Vec::new(), look_again: None } };
-    if !is_over && upgrade.metadata.deletion_timestamp.is_none() && (has_started || run.start()) {
-        run.advance();
+    let decision = Decision { status, marks: Vec::new(), is_unmarked: false, look_again: None };
+    let mut run = Run { upgrade, observed, decision };
+    if upgrade.metadata.deletion_timestamp.is_none() && (is_over || has_started || run.start()) {
+        run.decision.is_unmarked = upgrade.annotations().get(STARTED) != upgrade.metadata.uid.as_ref();
+        if !is_over {
+            run.advance();
+        }
     }
     run.decision
 }

@@ -4,11 +4,12 @@ use drover_api::policy::{ClusterGroupUpgrade, ClusterMarks, Policy};
 use drover_api::site::ManagedCluster;
 use drover_kubernetes::{Cluster, Error, Key, Next, conditions};
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::{Shared, attempt_all};
 use crate::compliance::Compliance;
 use crate::replica;
-use crate::upgrade::{self, Decision, Observed, PROGRESSING};
+use crate::upgrade::{self, Decision, Observed, PROGRESSING, STARTED};
 
 pub(super) async fn advance(shared: &Shared) -> Result<Next, Error> {
     let decisions = decide_all(shared);
@@ -34,13 +35,18 @@ fn decide_all(shared: &Shared) -> Vec<(ClusterGroupUpgrade, Decision)> {
     };
     let decided = upgrades.list().into_iter().filter_map(|seen| {
         let decision = upgrade::decide(&seen, &observed);
-        let is_idle = seen.status.as_ref() == Some(&decision.status) && decision.look_again.is_none();
+        let is_idle = seen.status.as_ref() == Some(&decision.status)
+            && decision.look_again.is_none()
+            && !decision.is_unmarked;
         (!is_idle).then(|| (ClusterGroupUpgrade::clone(&seen), decision))
     });
     decided.collect()
 }
 
-async fn act(hub: &Cluster, seen: ClusterGroupUpgrade, decision: Decision) -> Result<(), Error> {
+async fn act(hub: &Cluster, mut seen: ClusterGroupUpgrade, decision: Decision) -> Result<(), Error> {
+    if decision.is_unmarked {
+        seen = hub.update(&seen, json!({"metadata": {"annotations": {STARTED: seen.metadata.uid}}})).await?;
+    }
     let (mut status, mut outcome) = (decision.status, Ok(()));
     for (cluster, marks) in &decision.marks {
         outcome = mark(hub, cluster, marks).await;

@@ -6,10 +6,10 @@ use drover_api::Reference;
 use drover_api::policy::Policy;
 use drover_kubernetes::{Key, conditions};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 use serde_json::json;
 
-use super::{PROGRESSING, Run, SUCCEEDED, first, key};
+use super::{PROGRESSING, Run, STARTED, SUCCEEDED, first, key};
 use crate::{replica, selection};
 
 /// In the order in which they are passed. `oc get` shows the last that an upgrade has.
@@ -163,6 +163,15 @@ impl Run<'_> {
         }
         if let Some(doubt) = first::doubt(self.upgrade, &self.observed.assignments.clusters) {
             return Some(("NotStarted", doubt));
+        }
+        if self
+            .upgrade
+            .annotations()
+            .get(STARTED)
+            .is_some_and(|uid| Some(uid) != self.upgrade.meta().uid.as_ref())
+        {
+            let advice = format!("remove the annotation {STARTED} to run it again");
+            return Some(("NotStarted", format!("it is a copy of an upgrade that has run; {advice}")));
         }
         self.upgrade.spec.blocking_crs.iter().find_map(|reference| {
             let mut other = key(reference);

@@ -52,8 +52,10 @@ impl World {
             upgrade: &|key| (key.name == "u").then(|| Arc::new(self.upgrade.clone())),
             now: minute(minutes),
         };
-        let Decision { status, marks, .. } = decide(&self.upgrade, &observed);
-        let upgrade = ClusterGroupUpgrade { status: Some(status), ..self.upgrade.clone() };
+        let Decision { status, marks, is_unmarked, .. } = decide(&self.upgrade, &observed);
+        let uid = self.upgrade.uid().filter(|_| is_unmarked);
+        let mut upgrade = ClusterGroupUpgrade { status: Some(status), ..self.upgrade.clone() };
+        upgrade.annotations_mut().extend(uid.map(|uid| (STARTED.to_owned(), uid)));
         let again = decide(&upgrade, &observed);
         assert_eq!(
             (Some(again.status), again.marks),
@@ -97,6 +99,18 @@ fn the_canary_goes_first_and_then_batches_each_through_the_policies_in_order() {
     );
     world.compliant.clear();
     assert_eq!(world.at(7, ""), "");
+}
+
+#[test]
+fn an_upgrade_that_has_run_and_is_restored_waits_to_be_told_to_run_again() {
+    let mut world = with_canary();
+    world.upgrade.metadata.uid = Some("first".into());
+    assert_eq!(world.at(0, ""), "c:one");
+    (world.upgrade.metadata.uid, world.upgrade.status) = (Some("second".into()), None);
+    assert_eq!((world.at(1, ""), world.state()), (String::new(), "Progressing False NotStarted".into()));
+    world.upgrade.annotations_mut().remove(STARTED);
+    assert_eq!(world.at(2, ""), "c:one");
+    assert_eq!(world.upgrade.annotations()[STARTED], "second");
 }
 
 #[test]
