@@ -146,6 +146,11 @@ pub fn decide(leaving: &[Leaving<'_>], staying: usize, limits: Limits) -> Vec<Op
     leaving.iter().map(reason).collect()
 }
 
+/// Whether deleting it is held by its own controller too, unless it bears the [`digest`] of its own UID.
+pub fn holds_its_parts(id: &Id) -> bool {
+    id.is("siteconfig.open-cluster-management.io", "ClusterInstance")
+}
+
 /// Names a held set by its objects' UIDs, so that a later object of the same name is not covered. An owner
 /// may add a word that tells this hold from an earlier one.
 pub fn digest<'a>(uids: impl IntoIterator<Item = &'a str>) -> String {

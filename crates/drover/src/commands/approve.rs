@@ -96,10 +96,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
     let approval = json!({"metadata": {"annotations": {APPROVAL: hold.digest}}});
     match owner {
-        Owner::Application(mut handle) => {
-            instance::pass_on(&handle, &hold).await;
-            handle.patch(approval).await?;
-        }
+        Owner::Application(mut handle) => handle.patch(approval).await?,
         Owner::Instance(cluster, found) => drop(cluster.update(&*found, approval).await?),
     }
     tracing::info!("{title}: approved the deletion of {count}");

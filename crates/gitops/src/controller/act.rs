@@ -312,5 +312,12 @@ pub async fn remove(
         |entry: &Entry| (entry.uid.clone(), entry.of(&context.owner).map(|owned| owned.marks.clone()));
     let judged = row.live.as_deref().map(terms);
     watched.delete(&row.id, propagation, |live| Some(terms(live)) == judged).await?;
+    // Its deletion was approved with all that it takes along, so it need not ask again. If this fails, it does.
+    if let Some((uid, _)) = judged.filter(|_| holds::holds_its_parts(&row.id)) {
+        let approval = json!({holds::APPROVAL: holds::digest([&*uid])});
+        if let Err(error) = watched.annotate_leaving(&row.id, &uid, approval).await {
+            tracing::warn!("{} may need an approval of its own: {error}", row.id);
+        }
+    }
     Ok("pruned")
 }

@@ -96,6 +96,21 @@ impl Watched {
         Ok(entry)
     }
 
+    /// Annotates the object of that UID, if it is still there and is being deleted.
+    pub async fn annotate_leaving(&self, id: &Id, uid: &str, annotations: Value) -> Result<(), Error> {
+        let version = self.version();
+        let found: Option<DynamicObject> = self.found(id, version, METADATA).await?;
+        let metadata = found.map(|found| found.metadata).unwrap_or_default();
+        if metadata.uid.as_deref() != Some(uid) || metadata.deletion_timestamp.is_none() {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"uid": uid, "annotations": annotations}});
+        let body = Some((MERGE, &patch));
+        let request =
+            Request { method: Method::PATCH, id, version, query: String::new(), body, accept: METADATA };
+        self.send::<serde::de::IgnoredAny>(request).await.map(drop).step(|| format!("annotate {id}"))
+    }
+
     /// Deletes an object if the server's own copy, and not only the cache's, passes `is_it`.
     pub async fn delete(
         &self,
