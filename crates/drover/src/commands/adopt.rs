@@ -84,9 +84,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
 
     let hub = Hub::read(arguments.target.open().await?, name).await?;
     let facts = identity::Facts::ask(&credential).await?;
-    let verdict = match hub.other_name(&facts.id).await? {
-        Some(other) if facts.is_anonymous() => Err(format!("the hub already manages it as {other}")),
-        _ => facts.judge(&site.description(), &hub.known),
+    let verdict = match (facts.judge(&site.description(), &hub.known), hub.other_name(&facts).await?) {
+        (Ok(evidence), Some(other)) => Err(format!("{evidence}, but the hub already manages it as {other}")),
+        (verdict, _) => verdict,
     };
     let identity = match verdict {
         Ok(evidence) => evidence,

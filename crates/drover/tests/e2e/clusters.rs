@@ -27,13 +27,15 @@ impl Pair {
     pub fn shared() -> Arc<Self> {
         static SHARED: Mutex<Weak<Pair>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock();
-        let pair = shared.upgrade().unwrap_or_else(|| {
-            let (hub, spoke) = (Cluster::start(), Cluster::start());
-            hub.drover("install --crds-only").exited(0);
-            Arc::new(Self { _controller: hub.controller("--poll 1"), hub, spoke })
-        });
+        let pair = shared.upgrade().unwrap_or_else(Self::start);
         *shared = Arc::downgrade(&pair);
         pair
+    }
+
+    pub fn start() -> Arc<Self> {
+        let (hub, spoke) = (Cluster::start(), Cluster::start());
+        hub.drover("install --crds-only").exited(0);
+        Arc::new(Self { _controller: hub.controller("--poll 1"), hub, spoke })
     }
 
     pub fn kubectl(&self) -> &Kubectl {
@@ -50,7 +52,12 @@ impl Pair {
         self.spoke.kubectl.create(&[json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})]);
     }
 
+    /// Other tests have imported the same spoke under their own names, which `adopt` would refuse.
     pub fn adopt(&self, name: &str, repository: &Repository, more: &str) -> Finished {
+        self.adopt_if_proven(name, repository, &format!("--skip-identity-check {more}"))
+    }
+
+    pub fn adopt_if_proven(&self, name: &str, repository: &Repository, more: &str) -> Finished {
         let mut command = drover(&self.hub.path(""), &format!("adopt {name} {more} --cluster-kubeconfig"));
         run(command.arg(self.spoke.path(".drover/kubeconfig")).arg("--repo").arg(repository.path("")))
     }

@@ -67,13 +67,13 @@ impl Hub {
         })
     }
 
-    /// Another name under which it has imported the cluster of this ID.
-    pub async fn other_name(&self, id: &str) -> Result<Option<String>, Error> {
+    /// Another name under which it has imported this cluster.
+    pub async fn other_name(&self, facts: &super::identity::Facts) -> Result<Option<String>, Error> {
         let all = self.cluster.all::<ManagedCluster>().list(&ListParams::default()).await;
         let is_it = |each: &ManagedCluster| {
-            let mut claims = each.status.iter().flat_map(|status| &status.cluster_claims);
-            each.name_any() != self.name
-                && claims.any(|claim| claim.name == IDENTITY_CLAIM && claim.value == id)
+            let claims = each.status.iter().flat_map(|status| &status.cluster_claims);
+            let claim = |name: &str| Some(claims.clone().find(|claim| claim.name == name)?.value.as_str());
+            each.name_any() != self.name && facts.has_claims(claim)
         };
         Ok(all
             .step(|| "list the hub's ManagedClusters".into())?

@@ -11,6 +11,8 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostPa
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
+const OPENSHIFT_CLAIM: &str = "id.openshift.io";
+
 /// What a site says of its cluster.
 pub struct Description {
     /// `NAME.BASE-DOMAIN`.
@@ -61,7 +63,7 @@ impl Facts {
             id: claims.remove(IDENTITY_CLAIM).unwrap_or_default(),
             server,
             nodes,
-            openshift_id: claims.remove("id.openshift.io"),
+            openshift_id: claims.remove(OPENSHIFT_CLAIM),
             domain: text(&dns["spec"]["baseDomain"]).to_owned(),
             infrastructure: text(&infrastructure["status"]["infrastructureName"]).to_owned(),
         })
@@ -76,9 +78,10 @@ impl Facts {
         })
     }
 
-    /// Whether it has neither nodes nor a domain to be known by.
-    pub fn is_anonymous(&self) -> bool {
-        self.nodes.is_empty() && self.domain.is_empty()
+    /// Whether these are its claims. Clusters that were made from one image differ only in OpenShift's ID.
+    pub fn has_claims<'a>(&self, claim: impl Fn(&str) -> Option<&'a str>) -> bool {
+        let openshift_ids = claim(OPENSHIFT_CLAIM).zip(self.openshift_id.as_deref());
+        claim(IDENTITY_CLAIM) == Some(&self.id) && openshift_ids.is_none_or(|(theirs, own)| theirs == own)
     }
 
     /// Why it is the site's cluster, or why not. `known` has the IDs that the hub has on record under its name.

@@ -23,7 +23,7 @@ fn a_site_config_is_adopted_in_one_commit_and_a_dry_run_or_a_second_run_changes_
     let standard = rendered(&repository, "sites/vine.yaml");
 
     pair.add_node("stranger");
-    assert_has(&pair.adopt("vine", &repository, "").refusal(), "is one of the site's hosts");
+    assert_has(&pair.adopt_if_proven("vine", &repository, "").refusal(), "is one of the site's hosts");
     assert_has(&pair.adopt("vain", &repository, "").refusal(), "has the clusterName vain");
     pair.add_node("vine");
     let dry = pair.adopt("vine", &repository, "--dry-run").exited(0).stdout;
@@ -55,6 +55,9 @@ fn a_site_config_is_adopted_in_one_commit_and_a_dry_run_or_a_second_run_changes_
     pair.until_available("vine");
     pair.until_gone("-n vine secret/auto-import-secret");
     is_idle();
+    repository.write("sites/twin.yaml", &site_config("twin", &bmc.bmc()));
+    pair.add_node("twin");
+    assert_has(&pair.adopt_if_proven("twin", &repository, "").refusal(), "the hub already manages it as");
     let admin: Value = serde_json::from_str(&pair.admin_kubeconfig()).unwrap();
     let key = admin["users"][0]["user"]["client-key-data"].as_str().unwrap();
     assert!(
@@ -74,7 +77,7 @@ fn a_cluster_instance_is_adopted_and_leaves_again_with_one_commit_and_one_approv
     pair.until_healthy("willows", &repository.commit());
     pair.add_node("willow");
     let report = pair.adopt("willow", &repository, "-o json").exited(0).json();
-    assert_eq!(report["identity"], "1 of the site's 2 hosts are among its nodes");
+    assert_has(report["identity"].as_str().unwrap(), "1 of the site's 2 hosts are among its nodes");
     pair.until_healthy("willows", &repository.commit());
     assert_eq!(
         repository

@@ -50,7 +50,7 @@ struct Lab {
 
 impl Lab {
     fn start(name: &'static str) -> Self {
-        let (pair, repository, bmc) = (Pair::shared(), sites_repository(name), Sushy::powered(true));
+        let (pair, repository, bmc) = (Pair::start(), sites_repository(name), Sushy::powered(true));
         let mut setting = config_map(name);
         setting["metadata"]["namespace"] = "default".into();
         pair.spoke.kubectl.create(&[setting.clone()]);
@@ -131,7 +131,7 @@ fn a_cluster_is_brought_back_by_hand_with_no_request_to_its_bmc_and_its_missing_
 #[test]
 fn a_cluster_is_adopted_by_one_command_with_no_request_to_its_bmc() {
     let lab = Lab::start("maple");
-    lab.pair.adopt("maple", &lab.repository, "").exited(0);
+    lab.pair.adopt_if_proven("maple", &lab.repository, "").exited(0);
     lab.assert_adopted(&lab.repository.commit());
     lab.pair.kubectl().until_condition("-n maple clusterdeployment/maple", "Unreachable", "False", "");
 }
