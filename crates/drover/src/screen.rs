@@ -1,7 +1,9 @@
 //! A summary as one screen of text.
 
+use std::collections::HashMap;
+
 use drover_kubernetes::Health;
-use drover_manifest::counted;
+use drover_manifest::{counted, some_of};
 
 use crate::summary::{Summary, Verdict};
 use crate::terminal::{Style, takes_colour, tamed};
@@ -86,7 +88,12 @@ pub fn headline(summary: &Summary, colour: bool) -> String {
         .join(", ");
     let source =
         summary.source.as_ref().map(|source| format!(", from {}", tamed(&source.path))).unwrap_or_default();
-    format!("{}: {parts}{source}\n", style(summary.health).paint(verdict, colour))
+    let degraded = summary.verdicts().filter(|(_, verdict)| verdict.health == Health::Degraded);
+    let lead = match some_of(degraded.map(|(subject, _)| tamed(&subject)), 1) {
+        none if none.is_empty() => none,
+        culprits => format!("{culprits}. In all: "),
+    };
+    format!("{}: {lead}{parts}{source}\n", style(summary.health).paint(verdict, colour))
 }
 
 fn style(health: Health) -> Style {
@@ -155,7 +162,7 @@ fn reasons(summary: &Summary, colour: bool) -> String {
         failing.iter().any(|node| message.starts_with(&format!("Node {} is reporting", node.name)))
     };
     verdicts.retain(|(_, verdict)| !repeats(&verdict.message));
-    let hidden = verdicts.split_off(verdicts.len().min(MOST_ROWS)).len();
+    let (verdicts, hidden) = some_of_each_kind(verdicts);
     let mut text = String::new();
     for (subject, Verdict { health, message }) in verdicts {
         text += &format!("{}\n", style(*health).paint(&tamed(&subject), colour));
@@ -168,6 +175,33 @@ fn reasons(summary: &Summary, colour: bool) -> String {
     text + &more(hidden)
 }
 
+/// The kinds take turns, so that a crowd of one does not hide another. It also gives how many are left out.
+fn some_of_each_kind<T>(all: Vec<(String, T)>) -> (Vec<(String, T)>, usize) {
+    let mut seen = HashMap::<_, usize>::new();
+    let mut turns = Vec::new();
+    for (index, (subject, _)) in all.iter().enumerate() {
+        let turn = seen.entry(subject.split(['/', ' ']).next()).or_default();
+        turns.push((*turn, index));
+        *turn += 1;
+    }
+    turns.sort_unstable();
+    let hidden = turns.split_off(turns.len().min(MOST_ROWS)).len();
+    let chosen = all.into_iter().enumerate().filter(|(index, _)| turns.iter().any(|(_, own)| own == index));
+    (chosen.map(|(_, each)| each).collect(), hidden)
+}
+
 fn more(hidden: usize) -> String {
     if hidden == 0 { String::new() } else { format!("and {hidden} more (-o json has them all)\n") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crowd_of_one_kind_does_not_hide_another() {
+        let subjects = (0..20).map(|number| format!("policy/{number}")).chain(["managedcluster/a".into()]);
+        let (shown, hidden) = some_of_each_kind(subjects.map(|subject| (subject, ())).collect());
+        assert_eq!((shown[0].0.as_str(), shown[11].0.as_str(), hidden), ("policy/0", "managedcluster/a", 9));
+    }
 }

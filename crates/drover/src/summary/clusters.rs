@@ -1,6 +1,6 @@
 //! The managed clusters of a summary.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_api::site::{ClusterDeployment, ClusterInstance, ManagedCluster};
@@ -43,7 +43,7 @@ impl Sites {
     }
 
     pub fn rows(&self) -> Vec<ClusterRow> {
-        let mut of_site = HashMap::<_, Vec<_>>::new();
+        let mut of_site = BTreeMap::<_, Vec<_>>::new();
         let deployments = self.deployments.iter().map(|each| (each.namespace(), assess(&**each)));
         for (namespace, verdict) in
             deployments.chain(self.instances.iter().map(|each| (each.namespace(), assess(&**each))))
@@ -62,7 +62,17 @@ impl Sites {
                 verdict: joined(assess(&**managed).into_iter().chain(others)),
             }
         };
-        self.clusters.iter().map(row).collect()
+        let mut rows: Vec<_> = self.clusters.iter().map(row).collect();
+        // An instance that cannot be rendered has made no ManagedCluster, and must still be seen.
+        rows.extend(of_site.into_iter().map(|(namespace, verdicts)| ClusterRow {
+            name: namespace.unwrap_or_default(),
+            joined: false,
+            available: false,
+            version: None,
+            url: None,
+            verdict: joined(verdicts.into_iter()),
+        }));
+        rows
     }
 }
 
