@@ -31,7 +31,9 @@ static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
     Duration::from_secs(std::env::var("TEST_PATIENCE").map_or(180, |seconds| seconds.parse().unwrap()))
 });
 
-const POLL: Duration = Duration::from_millis(200);
+/// Most looks start a kubectl, so a long wait looks less often, and leaves the cores to what it waits for.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Waits until `look` finds something. Its last complaint explains a failure.
 #[track_caller]
@@ -42,7 +44,7 @@ pub fn eventually<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
             Ok(found) => return found,
             Err(complaint) => assert!(started.elapsed() < *PATIENCE, "gave up waiting: {complaint}"),
         }
-        std::thread::sleep(POLL);
+        std::thread::sleep((started.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }
 
