@@ -1,2 +1,4 @@
 generators:
   - common.yaml
+resources:
+  - namespace.yaml

@@ -97,7 +97,7 @@ fn a_machine_config_is_validated_once_in_its_own_file_however_it_is_embedded() {
 #[test]
 fn the_example_repository_has_no_fault() {
     let checkout = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    assert_has(&run(&mut drover(&checkout, "check --strict examples/ztp")).exited(0).stdout, "11 objects");
+    assert_has(&run(&mut drover(&checkout, "check --strict examples/ztp")).exited(0).stdout, "12 objects");
 }
 
 #[test]

@@ -173,3 +173,10 @@ fn a_template_makes_only_a_sites_kinds_for_its_own_cluster() {
         }
     }
 }
+
+#[test]
+fn a_site_that_names_no_network_gives_no_null_for_an_api_server_to_refuse() {
+    let applied = Site { instance: instance(&["a"]), existing: Vec::new(), deployment: None }.pass().apply;
+    let install = applied.iter().find(|object| object["kind"] == "AgentClusterInstall").unwrap();
+    assert!(install["spec"]["networking"].is_object());
+}
