@@ -2,7 +2,11 @@
 
 use std::str::FromStr;
 
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
+
+/// How the fault ends where an address names no system, and its BMC has not exactly one.
+pub const AMBIGUOUS: &str = "so the address must name one";
 
 const PROTOCOLS: [&str; 3] = ["redfish", "redfish-virtualmedia", "idrac-virtualmedia"];
 
@@ -38,8 +42,19 @@ impl Address {
 
     /// Whether the two may mean one system. One that names none means the BMC's only one.
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.origin == other.origin
-            && self.system.as_ref().zip(other.system.as_ref()).is_none_or(|(own, theirs)| own == theirs)
+        self.endpoint() == other.endpoint()
+            && self.system_id().zip(other.system_id()).is_none_or(|(own, theirs)| own == theirs)
+    }
+
+    /// A BMC answers on the usual ports of both HTTP and HTTPS, which have no number here.
+    fn endpoint(&self) -> (&str, Option<u16>) {
+        (self.origin.host_str().unwrap_or_default().trim_end_matches('.'), self.origin.port())
+    }
+
+    /// BMCs forgive slashes, escapes and case, so none of those makes another system.
+    fn system_id(&self) -> Option<String> {
+        let path = percent_decode_str(self.system.as_deref()?).decode_utf8_lossy().to_lowercase();
+        path.rsplit('/').find(|word| !word.is_empty()).map(str::to_owned)
     }
 }
 

@@ -10,7 +10,7 @@ mod media;
 mod session;
 mod system;
 
-pub use address::{Address, AddressError};
+pub use address::{AMBIGUOUS, Address, AddressError};
 pub use error::Error;
 pub use http::Connector;
 pub use inventory::{Drive, Interface, Inventory};

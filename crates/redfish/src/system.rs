@@ -71,7 +71,7 @@ impl Bmc {
             None => match links(&self.get(SYSTEMS).await?["Members"])[..] {
                 [only] => only.to_owned(),
                 ref all => {
-                    let fault = format!("has {} systems, so the address must name one", all.len());
+                    let fault = format!("has {} systems, {}", all.len(), crate::AMBIGUOUS);
                     return Err(Error::Unusable(fault));
                 }
             },

@@ -2,7 +2,7 @@
 
 use drover_api::site::BareMetalHost;
 use drover_kubernetes::Key;
-use drover_redfish::Address;
+use drover_redfish::{AMBIGUOUS, Address};
 use kube::ResourceExt;
 
 /// The host that has a better claim to this one's server: a protected one, or else an older one.
@@ -14,7 +14,11 @@ pub(super) fn senior<'a>(
     let address = |each: &BareMetalHost| each.spec.bmc.as_ref()?.address.parse::<Address>().ok();
     let rank = |each: &BareMetalHost| (!is_protected(each), each.creation_timestamp(), Key::of(each));
     let own = address(host)?;
-    let twins = all.into_iter().filter(|other| other.metadata.uid != host.metadata.uid);
+    let is_adrift = |each: &BareMetalHost| {
+        each.status.as_ref().is_some_and(|status| status.error_message.contains(AMBIGUOUS))
+            && !is_protected(each)
+    };
+    let twins = all.into_iter().filter(|other| other.metadata.uid != host.metadata.uid && !is_adrift(other));
     let twins = twins.filter(|other| address(other).is_some_and(|theirs| theirs.overlaps(&own)));
     twins.map(rank).min().filter(|best| *best < rank(host)).map(|(.., key)| key)
 }
@@ -37,6 +41,9 @@ mod tests {
         for (year, address, is_external, is_senior) in [
             (2000, "redfish-virtualmedia+https://BMC.example:443/redfish/v1/Systems/1", false, true),
             (2000, "redfish://bmc.example", false, true),
+            (2000, "redfish://bmc.example/redfish/v1/Systems/1/", false, true),
+            (2000, "redfish+http://bmc.example./redfish/v1//systems/%31", false, true),
+            (2000, "redfish://bmc.example:8443/redfish/v1/Systems/1", false, false),
             (2000, "redfish://bmc.example/redfish/v1/Systems/2", true, false),
             (2020, "redfish://bmc.example/redfish/v1/Systems/1", false, false),
             (2020, "redfish://bmc.example/redfish/v1/Systems/1", true, true),
@@ -48,5 +55,8 @@ mod tests {
                 "{year} {address}"
             );
         }
+        let mut adrift = host("other", 2000, "redfish://bmc.example", false);
+        adrift.status.get_or_insert_default().error_message = format!("the BMC has 9 systems, {AMBIGUOUS}");
+        assert_eq!(senior(&own, [&own, &adrift], |_| false), None);
     }
 }
