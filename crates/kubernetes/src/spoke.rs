@@ -43,7 +43,9 @@ pub enum Refusal {
     #[error("has `{0}`, which would run a program; give it a token or a client certificate")]
     RunsProgram(&'static str),
     /// It has this key.
-    #[error("has `{0}`, which names a local file; `kubectl config view --minify --flatten` embeds it")]
+    #[error(
+        "has `{0}`, which names a local file; write a token inline, or embed certificates with `kubectl config view --minify --flatten`"
+    )]
     NamesFile(&'static str),
     /// It leads to this host, and the controller is confined.
     #[error("leads to {0}, which is not on this machine, and `up` dials no other cluster without --live")]

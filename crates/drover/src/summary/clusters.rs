@@ -63,6 +63,7 @@ impl Sites {
             }
         };
         let mut rows: Vec<_> = self.clusters.iter().map(row).collect();
+        note_twins(&mut rows);
         // An instance that cannot be rendered has made no ManagedCluster, and must still be seen.
         rows.extend(of_site.into_iter().map(|(namespace, verdicts)| ClusterRow {
             name: namespace.unwrap_or_default(),
@@ -73,6 +74,21 @@ impl Sites {
             verdict: joined(verdicts.into_iter()),
         }));
         rows
+    }
+}
+
+/// Two names for one cluster bring it two sets of policies.
+fn note_twins(rows: &mut [ClusterRow]) {
+    let mut first_at = BTreeMap::new();
+    for row in rows.iter_mut().filter(|row| row.joined) {
+        let Some(url) = row.url.clone() else { continue };
+        let first = first_at.entry(url).or_insert_with(|| row.name.clone());
+        if *first != row.name {
+            let message = &mut row.verdict.message;
+            let between = if message.is_empty() { "" } else { "; " };
+            *message =
+                format!("{message}{between}it has the API server of {first}, so the two are one cluster");
+        }
     }
 }
 
@@ -90,4 +106,24 @@ fn joined(verdicts: impl Iterator<Item = (Health, String)>) -> Verdict {
         }
     }
     Verdict { health: worst, message: causes.join("; ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_second_name_of_one_cluster_is_pointed_out() {
+        let mut rows = [("a", "east"), ("b", "west"), ("c", "east")].map(|(name, url)| ClusterRow {
+            name: name.into(),
+            joined: true,
+            available: true,
+            version: None,
+            url: Some(url.into()),
+            verdict: joined(std::iter::empty()),
+        });
+        note_twins(&mut rows);
+        let said = rows.map(|row| row.verdict.message);
+        assert_eq!(said, ["", "", "it has the API server of a, so the two are one cluster"]);
+    }
 }

@@ -67,7 +67,7 @@ impl Hub {
         })
     }
 
-    /// Another name under which it has imported this cluster.
+    /// Another name under which it has imported this cluster, or is about to.
     pub async fn other_name(&self, facts: &super::identity::Facts) -> Result<Option<String>, Error> {
         let all = self.cluster.all::<ManagedCluster>().list(&ListParams::default()).await;
         let is_it = |each: &ManagedCluster| {
@@ -75,11 +75,19 @@ impl Hub {
             let claim = |name: &str| Some(claims.clone().find(|claim| claim.name == name)?.value.as_str());
             each.name_any() != self.name && facts.has_claims(claim)
         };
-        Ok(all
-            .step(|| "list the hub's ManagedClusters".into())?
-            .into_iter()
-            .find(is_it)
-            .map(|found| found.name_any()))
+        if let Some(found) = all.step(|| "list the hub's ManagedClusters".into())?.into_iter().find(is_it) {
+            return Ok(Some(found.name_any()));
+        }
+        let offers = ListParams::default().fields(&format!("metadata.name={AUTO_IMPORT_SECRET}"));
+        let offers = self.cluster.all::<Secret>().list(&offers).await;
+        let offers = offers.step(|| "list the hub's pending imports".into())?;
+        let leads_there =
+            |secret: &&Secret| Credential::of(secret).is_ok_and(|it| it.server() == facts.server);
+        Ok(offers
+            .iter()
+            .filter(leads_there)
+            .filter_map(ResourceExt::namespace)
+            .find(|name| *name != self.name))
     }
 
     /// What the hub lacks. A cluster that is imported needs no second import.

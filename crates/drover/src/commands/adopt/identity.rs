@@ -24,7 +24,7 @@ pub struct Description {
 #[derive(Default)]
 pub struct Facts {
     pub id: String,
-    server: String,
+    pub server: String,
     nodes: Vec<String>,
     openshift_id: Option<String>,
     domain: String,

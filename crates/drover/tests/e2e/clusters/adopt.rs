@@ -50,14 +50,19 @@ fn a_site_config_is_adopted_in_one_commit_and_a_dry_run_or_a_second_run_changes_
         let again = pair.adopt("vine", &repository, "-o json").exited(0).json();
         assert_eq!((&again["files"], &again["hub"]), (&json!([]), &json!([])));
     };
+    let elsewhere = sites_repository("twin");
+    elsewhere.write("sites/twin.yaml", &site_config("twin", &bmc.bmc()));
+    pair.add_node("twin");
+    let refuses_a_twin = || {
+        assert_has(&pair.adopt_if_proven("twin", &elsewhere, "").refusal(), "the hub already manages it as")
+    };
     is_idle();
+    refuses_a_twin();
     pair.until_healthy("vines", &repository.commit());
     pair.until_available("vine");
     pair.until_gone("-n vine secret/auto-import-secret");
     is_idle();
-    repository.write("sites/twin.yaml", &site_config("twin", &bmc.bmc()));
-    pair.add_node("twin");
-    assert_has(&pair.adopt_if_proven("twin", &repository, "").refusal(), "the hub already manages it as");
+    refuses_a_twin();
     let admin: Value = serde_json::from_str(&pair.admin_kubeconfig()).unwrap();
     let key = admin["users"][0]["user"]["client-key-data"].as_str().unwrap();
     assert!(
