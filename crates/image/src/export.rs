@@ -60,7 +60,7 @@ fn flatten(opened: &mut Opened, wanted: &Path, scratch: &Path) -> Result<Files, 
     let layers = &opened.image.layers;
     Budget::new(limits::LAYERS as u64, "layers").spend(layers.len() as u64)?;
     let (budgets, mut saved) = (Budgets::new(), 0u64);
-    let mut keep = |path: &Path, contents: &mut dyn Read| {
+    let mut keep = |path: &Path, _mode, contents: &mut dyn Read| {
         if !path.starts_with(wanted) {
             return Ok(None);
         }

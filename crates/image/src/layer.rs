@@ -16,8 +16,11 @@ use crate::{Fault, limits};
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..opq";
 
-/// Is given each regular file's path and contents, and returns what the tree should hold for it.
-pub(crate) type Keep<'a, T> = dyn FnMut(&Path, &mut dyn Read) -> Result<T, Fault> + 'a;
+/// Stands in for permissions that cannot be read, so that a program is not passed over.
+const ANY_MODE: u32 = 0o777;
+
+/// Is given each regular file's path, permissions and contents, and returns what is to be kept of it.
+pub type Keep<'a, T> = dyn FnMut(&Path, u32, &mut dyn Read) -> Result<T, Fault> + 'a;
 
 /// Lays a layer over `tree`. Nothing that was kept may be trusted unless this succeeds.
 pub(crate) fn apply<T: Clone>(
@@ -49,7 +52,7 @@ fn read_entries<T: Clone>(tar: impl Read, tree: &mut Tree<T>, keep: &mut Keep<'_
         contents.spend(entry.size())?;
         headers.renew(entry.size());
         if !hide(&entry, tree)? {
-            add(&mut entry, tree, |path, entry| keep(path, entry))?;
+            add(&mut entry, tree, |path, entry| keep(path, entry.header().mode().unwrap_or(ANY_MODE), entry))?;
         }
         io::copy(&mut entry, &mut io::sink())?;
         headers.renew(0);

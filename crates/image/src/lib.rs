@@ -9,6 +9,7 @@ mod credentials;
 mod digest;
 mod error;
 mod export;
+mod files;
 mod layer;
 pub mod limits;
 mod manifest;
@@ -24,6 +25,8 @@ use std::path::{Path, PathBuf};
 pub use crate::credentials::auth_files;
 pub use crate::digest::Digest;
 pub use crate::error::{Error, Fault};
+pub use crate::files::Files;
+pub use crate::layer::Keep;
 pub use crate::reference::{Format, InvalidReference, Local, Reference, Remote};
 pub use crate::store::Store;
 

@@ -141,6 +141,10 @@ impl<T> Tree<T> {
         after.take_while(move |(path, _)| path.starts_with(directory))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&Path, &Node<T>)> {
+        self.nodes.iter().map(|(path, (node, _))| (path.as_path(), node))
+    }
+
     /// The names in a directory.
     pub fn list<'a>(&'a self, directory: &'a Path) -> impl Iterator<Item = &'a OsStr> {
         let children = self.below(directory).filter(move |(path, _)| path.parent() == Some(directory));
