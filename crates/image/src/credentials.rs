@@ -12,13 +12,20 @@ use serde::Deserialize;
 use crate::error::shown;
 use crate::reference::DOCKER_HUB;
 use crate::stream::{open_file, read_document};
-use crate::{Fault, Remote, manifest};
+use crate::{Access, Fault, Remote, manifest};
 
 /// A login. It has no `Debug`, so that it cannot be printed.
 pub(crate) struct Login {
     pub user: String,
     pub password: String,
-    pub file: PathBuf,
+    pub keeper: Keeper,
+}
+
+/// Where a login is kept.
+#[derive(Clone)]
+pub(crate) enum Keeper {
+    File(PathBuf),
+    Secret(String),
 }
 
 #[derive(Deserialize)]
@@ -54,21 +61,36 @@ fn named_by(environment: impl Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
     files.into_iter().flatten().collect()
 }
 
-/// The login from the first file that has one for this repository.
-pub(crate) fn find(files: &[PathBuf], remote: &Remote) -> Result<Option<Login>, Fault> {
-    files.iter().find_map(|file| find_in(file, remote).transpose()).transpose()
+/// The logins for this repository: one from each pull secret that has any, or else that of the first such file.
+pub(crate) fn find(access: &Access, remote: &Remote) -> Result<Vec<Login>, Fault> {
+    let mut logins = Vec::new();
+    for secret in &access.pull_secrets {
+        logins.extend(find_in(&secret.json, Keeper::Secret(secret.name.clone()), remote)?);
+    }
+    if logins.is_empty() {
+        let mut files = access.auth_files.iter();
+        logins.extend(files.find_map(|file| find_in_file(file, remote).transpose()).transpose()?);
+    }
+    Ok(logins)
 }
 
-fn find_in(file: &Path, remote: &Remote) -> Result<Option<Login>, Fault> {
+fn find_in_file(file: &Path, remote: &Remote) -> Result<Option<Login>, Fault> {
     let bytes = match open_file(file) {
         Err(Fault::File { cause, .. }) if cause.kind() == ErrorKind::NotFound => return Ok(None),
         opened => read_document(opened?)?,
     };
+    find_in(&bytes, Keeper::File(file.to_owned()), remote)
+}
+
+fn find_in(bytes: &[u8], keeper: Keeper, remote: &Remote) -> Result<Option<Login>, Fault> {
     if bytes.trim_ascii().is_empty() {
         return Ok(None);
     }
-    let name = shown(&file.to_string_lossy());
-    let entries = manifest::parse::<AuthFile>(&name, &bytes)?.auths.unwrap_or_default();
+    let name = match &keeper {
+        Keeper::File(file) => shown(&file.to_string_lossy()),
+        Keeper::Secret(name) => format!("the pull secret {}", shown(name)),
+    };
+    let entries = manifest::parse::<AuthFile>(&name, bytes)?.auths.unwrap_or_default();
     let wanted = format!("{}/{}/", scope(&remote.registry), remote.repository);
     // An entry is empty when a credential helper has the login.
     let usable =
@@ -80,7 +102,7 @@ fn find_in(file: &Path, remote: &Remote) -> Result<Option<Login>, Fault> {
     let (user, password) = entry.into_pair().ok_or_else(|| {
         Fault::Invalid(format!("the `auth` for {} in {name} is not USER:PASSWORD in base64", shown(&key)))
     })?;
-    Ok(Some(Login { user, password, file: file.to_owned() }))
+    Ok(Some(Login { user, password, keeper }))
 }
 
 /// What a key covers: a host, or a host and the start of repositories' names. Older keys are URLs.
@@ -141,7 +163,7 @@ mod tests {
         std::fs::write(&file, auths.to_string()).unwrap();
         let user = |text: &str| {
             let Ok(Reference::Remote(remote)) = text.parse() else { panic!("{text}") };
-            find(std::slice::from_ref(&file), &remote).unwrap().map(|login| login.user)
+            find_in_file(&file, &remote).unwrap().map(|login| login.user)
         };
         assert_eq!(user("registry.example/team/helped:1").as_deref(), Some("team"));
         assert_eq!(user("registry.example/teams/app:1").as_deref(), Some("host"));

@@ -52,6 +52,26 @@ pub enum Fault {
         /// Where the login came from.
         file: PathBuf,
     },
+    /// The registry does not let a cluster's pull secrets read the image.
+    #[error("{registry} {}; check the image's name, and that a pull secret has a login for it", match secret {
+        Some(secret) => format!("refused the login in the pull secret {}", shown(secret)),
+        None => "wants a login".to_owned(),
+    })]
+    PullSecretNeeded {
+        /// Its host.
+        registry: String,
+        /// The one that was tried.
+        secret: Option<String>,
+    },
+    /// Pulls are confined to this machine.
+    #[error("{host} is not on this machine, and is dialled only with `--live`")]
+    NotLoopback {
+        /// What would have been dialled.
+        host: String,
+    },
+    /// Every place that was tried, and why it failed.
+    #[error("no mirror has it: {}", Vec::from_iter(.0.iter().map(|(place, fault)| format!("{place}: {fault}"))).join("; "))]
+    Mirrors(Vec<(String, Fault)>),
     /// The image, or a part of it, is not there.
     #[error("{0}")]
     Missing(String),
@@ -86,6 +106,14 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Whether nothing but [`Access::loopback_only`](crate::Access::loopback_only) stood in the way.
+    pub fn is_confined(&self) -> bool {
+        match self {
+            Self::Mirrors(faults) => faults.iter().all(|(_, fault)| fault.is_confined()),
+            _ => matches!(self, Self::NotLoopback { .. }),
+        }
+    }
+
     pub(crate) fn file(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::File { path: path.to_owned(), cause }
     }

@@ -3,6 +3,7 @@
 //! Every manifest and layer is checked against its digest. Layers are streamed into a tree in memory, so no path
 //! or link that an image holds is ever given to the operating system.
 
+mod access;
 mod archive;
 mod challenge;
 mod credentials;
@@ -12,6 +13,8 @@ mod export;
 mod layer;
 pub mod limits;
 mod manifest;
+mod mirror;
+mod pull;
 mod reference;
 mod registry;
 mod source;
@@ -21,9 +24,13 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+pub use crate::access::{Access, PullSecret, is_loopback};
 pub use crate::credentials::auth_files;
 pub use crate::digest::Digest;
 pub use crate::error::{Error, Fault};
+pub use crate::manifest::Config;
+pub use crate::mirror::Mirror;
+pub use crate::pull::{Inspected, Pull, inspect, resolve};
 pub use crate::reference::{Format, InvalidReference, Local, Reference, Remote};
 pub use crate::store::Store;
 

@@ -17,6 +17,8 @@ pub(crate) struct Image {
     pub digest: Digest,
     /// From the bottom up.
     pub layers: Vec<Layer>,
+    /// Its configuration's digest, and that one's name in a layout or an archive.
+    pub config: Option<(Digest, String)>,
 }
 
 pub(crate) struct Layer {
@@ -32,6 +34,12 @@ pub(crate) struct Layer {
 pub(crate) struct Document {
     pub manifests: Option<Vec<Descriptor>>,
     pub layers: Option<Vec<Descriptor>>,
+    pub config: Option<ConfigDescriptor>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ConfigDescriptor {
+    pub digest: Option<Digest>,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +74,53 @@ pub(crate) struct Configuration {
 #[derive(Deserialize)]
 pub(crate) struct RootFileSystem {
     pub diff_ids: Vec<Digest>,
+}
+
+/// How an image is meant to be run. What it does not set is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// What a container's `command` replaces.
+    pub entrypoint: Vec<String>,
+    /// What a container's `args` replace.
+    pub cmd: Vec<String>,
+    /// Each is `NAME=VALUE`.
+    pub env: Vec<String>,
+    /// Where its program starts.
+    pub working_dir: String,
+    /// As images spell it, such as `amd64`.
+    pub architecture: String,
+}
+
+impl Config {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Fault> {
+        #[derive(Deserialize)]
+        struct Whole {
+            architecture: Option<String>,
+            config: Option<Settings>,
+        }
+        // Docker writes null for what is not set.
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Settings {
+            labels: Option<BTreeMap<String, String>>,
+            entrypoint: Option<Vec<String>>,
+            cmd: Option<Vec<String>>,
+            env: Option<Vec<String>>,
+            working_dir: Option<String>,
+        }
+        let Whole { architecture, config } = parse("its configuration", bytes)?;
+        let settings = config.unwrap_or_default();
+        Ok(Self {
+            labels: settings.labels.unwrap_or_default(),
+            entrypoint: settings.entrypoint.unwrap_or_default(),
+            cmd: settings.cmd.unwrap_or_default(),
+            env: settings.env.unwrap_or_default(),
+            working_dir: settings.working_dir.unwrap_or_default(),
+            architecture: architecture.unwrap_or_default(),
+        })
+    }
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T, Fault> {

@@ -87,6 +87,11 @@ impl Format {
 }
 
 impl Reference {
+    /// The image that a container names, with a container runtime's defaults. It is never a local one.
+    pub fn of_container(image: &str) -> Result<Self, InvalidReference> {
+        Remote::parse(image, true).map(Self::Remote)
+    }
+
     /// Whether reading it may use the network.
     pub fn is_remote(&self) -> bool {
         matches!(self, Self::Remote(_))
@@ -114,6 +119,17 @@ impl Remote {
     /// The registry's host, and any port.
     pub fn registry(&self) -> &str {
         &self.registry
+    }
+
+    /// `HOST/REPOSITORY`.
+    pub(crate) fn name(&self) -> String {
+        format!("{}/{}", self.registry, self.repository)
+    }
+
+    /// The same tag or digest under another `HOST/REPOSITORY`.
+    pub(crate) fn renamed(&self, name: &str) -> Result<Self, InvalidReference> {
+        let Self { registry, repository, .. } = Self::parse(&format!("{name}:tag"), false)?;
+        Ok(Self { registry, repository, ..self.clone() })
     }
 
     /// What to ask the registry for. A digest beats a tag.

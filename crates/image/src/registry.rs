@@ -1,29 +1,19 @@
 //! Pulls manifests and blobs from one repository of a registry.
 
 use std::io::{self, Cursor, Read};
-use std::net::IpAddr;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
-use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 use serde::Deserialize;
 use tokio::runtime::{self, Runtime};
 
+use crate::access::may_follow;
 use crate::challenge::Challenge;
-use crate::credentials::{self, Login};
+use crate::credentials::{self, Keeper, Login};
 use crate::error::causes;
 use crate::reference::DOCKER_HUB;
 use crate::stream::read_document;
-use crate::{Digest, Fault, Remote, manifest};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-
-/// The longest silence in the middle of an answer.
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Registries redirect once or twice, to their storage.
-const MOST_REDIRECTS: usize = 10;
+use crate::{Access, Digest, Fault, Remote, is_loopback, manifest};
 
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
     application/vnd.oci.image.manifest.v1+json, \
@@ -36,7 +26,7 @@ pub(crate) struct Registry {
     runtime: Runtime,
     remote: Remote,
     origin: Url,
-    auth_files: Vec<PathBuf>,
+    access: Access,
     /// Looked for only when the registry asks.
     login: Option<Login>,
     token: Option<String>,
@@ -48,14 +38,9 @@ struct Grant {
     access_token: Option<String>,
 }
 
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
-/// Whether a registry may send us to `url`. Plain HTTP stays on this machine from end to end.
-fn may_follow(origin: &Url, url: &Url) -> bool {
-    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(origin) && is_loopback(url))
+fn challenge_in(refusal: &Response) -> Option<Challenge> {
+    let mut headers = refusal.headers().get_all(WWW_AUTHENTICATE).iter();
+    headers.find_map(|header| Challenge::parse(header.to_str().ok()?))
 }
 
 fn plain_http() -> Fault {
@@ -69,24 +54,8 @@ fn unreachable(remote: &Remote, error: reqwest::Error) -> Fault {
     Fault::Unreachable { registry: remote.registry.clone(), cause: causes(&error.without_url()) }
 }
 
-fn client(origin: &Url) -> reqwest::Result<Client> {
-    let start = origin.clone();
-    let redirects = redirect::Policy::custom(move |attempt| {
-        let is_allowed = attempt.previous().len() <= MOST_REDIRECTS && may_follow(&start, attempt.url());
-        if is_allowed { attempt.follow() } else { attempt.stop() }
-    });
-    let builder = Client::builder()
-        .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirects)
-        .referer(false)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(READ_TIMEOUT);
-    // A proxy would look for a loopback registry on its own machine.
-    if is_loopback(origin) { builder.no_proxy() } else { builder }.build()
-}
-
 impl Registry {
-    pub fn connect(remote: &Remote, auth_files: &[PathBuf]) -> Result<Self, Fault> {
+    pub fn connect(remote: &Remote, access: &Access) -> Result<Self, Fault> {
         let host = if remote.registry == DOCKER_HUB { "registry-1.docker.io" } else { &remote.registry };
         let url = |scheme| {
             Url::parse(&format!("{scheme}://{host}/v2/"))
@@ -94,11 +63,11 @@ impl Registry {
         };
         let (origin, plain) = (url("https")?, url("http")?);
         let mut registry = Self {
-            client: client(&origin).map_err(|error| unreachable(remote, error))?,
+            client: access.client(&origin)?.build().map_err(|error| unreachable(remote, error))?,
             runtime: runtime::Builder::new_current_thread().enable_all().build()?,
             remote: remote.clone(),
             origin,
-            auth_files: auth_files.to_owned(),
+            access: access.clone(),
             login: None,
             token: None,
         };
@@ -133,8 +102,16 @@ impl Registry {
         let mut response = attempt(self)?;
         // Tokens expire, so any request may be challenged. A host that we were redirected to gets no login.
         if response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == self.origin.origin() {
-            self.log_in(&response)?;
-            response = attempt(self)?;
+            let challenge = challenge_in(&response);
+            let mut logins = credentials::find(&self.access, &self.remote)?.into_iter();
+            // As a kubelet does, this tries each pull secret in turn.
+            response = loop {
+                self.login = logins.next();
+                let answer = self.log_in(challenge.as_ref()).and_then(|()| attempt(self));
+                if logins.len() == 0 || answer.as_ref().is_ok_and(|answer| answer.status().is_success()) {
+                    break answer?;
+                }
+            };
         }
         if response.status() == StatusCode::NOT_FOUND {
             return Err(Fault::Missing(format!(
@@ -153,19 +130,18 @@ impl Registry {
         }
     }
 
-    fn log_in(&mut self, refusal: &Response) -> Result<(), Fault> {
+    fn log_in(&mut self, challenge: Option<&Challenge>) -> Result<(), Fault> {
         self.token = None;
-        self.login = credentials::find(&self.auth_files, &self.remote)?;
-        let mut headers = refusal.headers().get_all(WWW_AUTHENTICATE).iter();
-        let (realm, service) = match headers.find_map(|header| Challenge::parse(header.to_str().ok()?)) {
+        let (realm, service) = match challenge {
             Some(Challenge::Bearer { realm, service }) => (realm, service),
             Some(Challenge::Basic) if self.login.is_some() => return Ok(()),
             _ => return Err(self.refused()),
         };
         let mut url =
-            Url::parse(&realm).ok().filter(|url| may_follow(&self.origin, url)).ok_or_else(plain_http)?;
+            Url::parse(realm).ok().filter(|url| may_follow(&self.origin, url)).ok_or_else(plain_http)?;
+        self.access.admit(&url)?;
         url.query_pairs_mut()
-            .extend_pairs(service.map(|service| ("service", service)))
+            .extend_pairs(service.as_ref().map(|service| ("service", service)))
             .append_pair("scope", &format!("repository:{}:pull", self.remote.repository));
         let response = self.successful(self.send(self.authorized(self.client.get(url)))?)?;
         let grant: Grant = manifest::parse("the registry's token", &read_document(self.body(response))?)?;
@@ -186,6 +162,7 @@ impl Registry {
         Err(match status.as_u16() {
             200..=299 => return Ok(response),
             300..=399 => {
+                self.access.admit_redirect(&response)?;
                 Fault::Invalid("the registry redirects in a loop, or to an address without HTTPS".to_owned())
             }
             401 | 403 => self.refused(),
@@ -199,8 +176,10 @@ impl Registry {
 
     fn refused(&self) -> Fault {
         let registry = self.remote.registry.clone();
-        match &self.login {
-            Some(login) => Fault::LoginRefused { registry, file: login.file.clone() },
+        match self.login.as_ref().map(|login| login.keeper.clone()) {
+            Some(Keeper::File(file)) => Fault::LoginRefused { registry, file },
+            Some(Keeper::Secret(name)) => Fault::PullSecretNeeded { registry, secret: Some(name) },
+            None if self.access.auth_files.is_empty() => Fault::PullSecretNeeded { registry, secret: None },
             None => Fault::LoginNeeded { registry },
         }
     }
@@ -227,21 +206,5 @@ impl Read for Body<'_> {
             }
         }
         self.chunk.read(buffer)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn plain_http_is_followed_only_from_loopback_to_loopback() {
-        let follows = |from: &str, to: &str| may_follow(&from.parse().unwrap(), &to.parse().unwrap());
-        assert!(follows("https://registry.example", "https://storage.example"));
-        assert!(follows("http://localhost:5000", "http://[::1]:5001"));
-        assert!(!follows("https://registry.example", "http://registry.example"));
-        assert!(!follows("https://registry.example", "http://127.0.0.1"));
-        assert!(!follows("http://127.0.0.1:5000", "http://localhost.example"));
-        assert!(!follows("http://127.0.0.1:5000", "file:///token"));
     }
 }

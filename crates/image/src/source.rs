@@ -1,13 +1,12 @@
 //! Leads from a reference to one image, wherever that is kept.
 
 use std::io::Read;
-use std::path::PathBuf;
 
 use crate::archive::Archive;
-use crate::manifest::{self, Configuration, Descriptor, Document, Image, Layer, SavedImage};
+use crate::manifest::{self, Config, Configuration, Descriptor, Document, Image, Layer, SavedImage};
 use crate::registry::Registry;
 use crate::stream::read_document;
-use crate::{Digest, Fault, Format, Local, Reference, Remote, limits};
+use crate::{Access, Digest, Fault, Format, Local, Reference, Remote, limits, mirror};
 
 /// Where an image's content comes from.
 pub(crate) enum Source {
@@ -23,9 +22,9 @@ pub(crate) struct Opened {
     pub published: Option<Digest>,
 }
 
-pub(crate) fn open(reference: &Reference, auth_files: &[PathBuf]) -> Result<Opened, Fault> {
+pub(crate) fn open(reference: &Reference, access: &Access) -> Result<Opened, Fault> {
     match reference {
-        Reference::Remote(remote) => open_remote(remote, auth_files),
+        Reference::Remote(remote) => open_mirrored(remote, access),
         Reference::Local(Local { format, path, tag }) => match format {
             Format::Layout => open_layout(Archive::Directory(path.clone()), tag.as_deref()),
             Format::OciArchive => open_layout(Archive::tar(path)?, tag.as_deref()),
@@ -34,8 +33,21 @@ pub(crate) fn open(reference: &Reference, auth_files: &[PathBuf]) -> Result<Open
     }
 }
 
-fn open_remote(remote: &Remote, auth_files: &[PathBuf]) -> Result<Opened, Fault> {
-    let mut registry = Registry::connect(remote, auth_files)?;
+/// Tries each mirror, and then the image's own registry.
+fn open_mirrored(remote: &Remote, access: &Access) -> Result<Opened, Fault> {
+    let mut faults = Vec::new();
+    for place in mirror::places(&access.mirrors, remote)? {
+        match open_remote(&place, access) {
+            Ok(opened) => return Ok(opened),
+            Err(fault) if faults.is_empty() && place == *remote => return Err(fault),
+            Err(fault) => faults.push((place.name(), fault)),
+        }
+    }
+    Err(Fault::Mirrors(faults))
+}
+
+fn open_remote(remote: &Remote, access: &Access) -> Result<Opened, Fault> {
+    let mut registry = Registry::connect(remote, access)?;
     let bytes = registry.manifest(&remote.version())?;
     let digest = remote.digest.clone().unwrap_or_else(|| Digest::of(&bytes));
     let mut source = Source::Registry(Box::new(registry));
@@ -70,8 +82,22 @@ fn open_saved(mut archive: Archive, tag: Option<&str>) -> Result<Opened, Fault> 
     }
     let layers = digests.into_iter().zip(saved.layers);
     let layers = layers.map(|(digest, file)| Layer { digest, is_digest_of_plain: true, file }).collect();
-    let image = Image { digest: Digest::of(&bytes), layers };
+    let digest = Digest::of(&bytes);
+    let image = Image { digest: digest.clone(), layers, config: Some((digest, saved.config)) };
     Ok(Opened { source: Source::Archive(archive), image, published: None })
+}
+
+impl Opened {
+    /// How the image is meant to be run.
+    pub fn config(&mut self) -> Result<Config, Fault> {
+        let Some((digest, file)) = &self.image.config else { return Ok(Config::default()) };
+        let bytes = match &mut self.source {
+            Source::Registry(registry) => read_document(registry.blob(digest)?)?,
+            Source::Archive(archive) => read_document(archive.open(file)?)?,
+        };
+        digest.check(&bytes)?;
+        Config::parse(&bytes)
+    }
 }
 
 impl Source {
@@ -80,17 +106,19 @@ impl Source {
         for _ in 0..=limits::INDEX_DEPTH {
             digest.check(&bytes)?;
             match manifest::parse("its manifest", &bytes)? {
-                Document { manifests: Some(manifests), layers: None } => {
+                Document { manifests: Some(manifests), layers: None, .. } => {
                     digest = manifest::for_platform(manifests, manifest::architecture())?;
                     bytes = self.manifest(&digest)?;
                 }
-                Document { manifests: None, layers: Some(layers) } => {
+                Document { manifests: None, layers: Some(layers), config } => {
                     let layer = |Descriptor { digest, .. }| Layer {
                         file: manifest::blob_file(&digest),
                         digest,
                         is_digest_of_plain: false,
                     };
-                    return Ok(Image { digest, layers: layers.into_iter().map(layer).collect() });
+                    let config = config.and_then(|config| config.digest);
+                    let config = config.map(|digest| (digest.clone(), manifest::blob_file(&digest)));
+                    return Ok(Image { digest, layers: layers.into_iter().map(layer).collect(), config });
                 }
                 _ => {
                     return Err(Fault::Invalid(

@@ -11,7 +11,7 @@ use crate::error::shown;
 use crate::export::export;
 use crate::source::{self, Opened};
 use crate::tree::confined;
-use crate::{Digest, Error, Fault, Reference, auth_files, manifest};
+use crate::{Access, Digest, Error, Fault, Reference, auth_files, manifest};
 
 /// A cache of images' directories, and the logins to fill it with.
 #[derive(Clone, Debug)]
@@ -47,7 +47,8 @@ impl Store {
         if let Some(directory) = pinned.and_then(|digest| self.recall(&digest, inside)) {
             return Ok(directory);
         }
-        let mut opened = match source::open(reference, &self.auth_files) {
+        let access = Access { auth_files: self.auth_files.clone(), ..Access::default() };
+        let mut opened = match source::open(reference, &access) {
             Err(fault @ Fault::Unreachable { .. }) => {
                 let Some(directory) = tagged.and_then(|tag| self.recall(&tag, inside)) else {
                     return Err(fault);

@@ -5,5 +5,6 @@ mod build;
 mod layers;
 mod local;
 mod mock_registry;
+mod pulls;
 mod references;
 mod remote;
