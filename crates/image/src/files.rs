@@ -1,13 +1,12 @@
 //! A whole file system, of an image or a directory, with whatever a reader keeps of each file.
 
 use std::fs::{self, DirEntry};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::layer::Keep;
-use crate::stream::Budget;
 use crate::tree::{Node, Tree};
-use crate::{Access, Config, Error, Fault, Reference, layer, limits, source};
+use crate::{Access, Config, Error, Fault, Reference, layer, source};
 
 /// Paths are relative to the root. Links are followed as in a container, and never by the operating system.
 pub struct Files<T>(Tree<T>);
@@ -17,12 +16,8 @@ impl<T: Clone> Files<T> {
     pub fn of_image(reference: &Reference, access: &Access, keep: &mut Keep<'_, T>) -> Result<(Self, Config), Error> {
         let mut read = || {
             let mut opened = source::open(reference, access)?;
-            let (config, mut tree) = (opened.config()?, Tree::new());
-            Budget::new(limits::LAYERS as u64, "layers").spend(opened.image.layers.len() as u64)?;
-            for layer in &opened.image.layers {
-                layer::apply(layer, opened.source.layer(layer)?, &mut tree, keep)?;
-            }
-            Ok((Self(tree), config))
+            let config = opened.config()?;
+            Ok((Self(layer::apply_all(&mut opened, keep)?), config))
         };
         read().map_err(|fault| Error::new(reference, fault))
     }

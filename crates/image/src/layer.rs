@@ -9,6 +9,7 @@ use tar::{Entry, EntryType};
 
 use crate::digest::Verifier;
 use crate::manifest::Layer;
+use crate::source::Opened;
 use crate::stream::{Budget, decompress};
 use crate::tree::{Node, Tree, confined};
 use crate::{Fault, limits};
@@ -21,6 +22,16 @@ const ANY_MODE: u32 = 0o777;
 
 /// Is given each regular file's path, permissions and contents, and returns what is to be kept of it.
 pub type Keep<'a, T> = dyn FnMut(&Path, u32, &mut dyn Read) -> Result<T, Fault> + 'a;
+
+/// An image's file system, with what `keep` made of each file.
+pub(crate) fn apply_all<T: Clone>(opened: &mut Opened, keep: &mut Keep<'_, T>) -> Result<Tree<T>, Fault> {
+    Budget::new(limits::LAYERS as u64, "layers").spend(opened.image.layers.len() as u64)?;
+    let mut tree = Tree::new();
+    for layer in &opened.image.layers {
+        apply(layer, opened.source.layer(layer)?, &mut tree, keep)?;
+    }
+    Ok(tree)
+}
 
 /// Lays a layer over `tree`. Nothing that was kept may be trusted unless this succeeds.
 pub(crate) fn apply<T: Clone>(
