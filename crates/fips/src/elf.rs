@@ -55,7 +55,9 @@ impl Elf {
         }
     }
 
-    fn read_as<H: FileHeader<Endian = Endianness>>(contents: &mut Contents) -> Result<Option<Self>, Unreadable> {
+    fn read_as<H: FileHeader<Endian = Endianness>>(
+        contents: &mut Contents,
+    ) -> Result<Option<Self>, Unreadable> {
         let cache = ReadCache::new(&mut *contents.source);
         let header = *H::parse(&cache)?;
         let endian = header.endian()?;
@@ -68,8 +70,11 @@ impl Elf {
             return Err(Unreadable::Malformed("it has too many segments"));
         }
         let programs = header.program_headers(endian, &cache)?.to_vec();
-        let sections =
-            if header.e_shnum(endian) == 0 { Vec::new() } else { header.section_headers(endian, &cache)?.to_vec() };
+        let sections = if header.e_shnum(endian) == 0 {
+            Vec::new()
+        } else {
+            header.section_headers(endian, &cache)?.to_vec()
+        };
         drop(cache);
 
         let mut elf = Self {
@@ -121,12 +126,17 @@ impl Elf {
     /// Segments are searched, so many that cover the same bytes would make that endless.
     fn check_segments(&self) -> Result<(), Unreadable> {
         let extents = || self.segments.iter().map(|segment| &segment.extent);
-        let end = extents().map(|extent| extent.end).max().ok_or(Unreadable::Malformed("it loads nothing"))?;
+        let end =
+            extents().map(|extent| extent.end).max().ok_or(Unreadable::Malformed("it loads nothing"))?;
         let total = extents().fold(0u64, |total, extent| total.saturating_add(extent.end - extent.start));
         (total / 4 <= end).then_some(()).ok_or(Unreadable::Malformed("its segments overlap"))
     }
 
-    fn link(&mut self, contents: &mut Contents, entries: &[(elf::DynamicTag, u64)]) -> Result<(), Unreadable> {
+    fn link(
+        &mut self,
+        contents: &mut Contents,
+        entries: &[(elf::DynamicTag, u64)],
+    ) -> Result<(), Unreadable> {
         let value = |wanted| entries.iter().find(|(tag, _)| *tag == wanted).map(|(_, value)| *value);
         // Older linkers set no flag, but only a library has a name of its own.
         self.is_program |= value(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0)

@@ -19,8 +19,12 @@ const STATIC_TOOLS: [&str; 4] =
     ["sbin/ldconfig", "usr/bin/ldconfig", "usr/sbin/ldconfig", "usr/sbin/build-locale-archive"];
 
 /// check-payload's errors that no rule here gives. Its files name them.
-const UNUSED: [&str; 4] =
-    ["ErrCertifiedDistributionsEmpty", "ErrFipsArtifactVersionHigh", "ErrFipsArtifactVersionLow", "ErrGoNotGoExperiment"];
+const UNUSED: [&str; 4] = [
+    "ErrCertifiedDistributionsEmpty",
+    "ErrFipsArtifactVersionHigh",
+    "ErrFipsArtifactVersionLow",
+    "ErrGoNotGoExperiment",
+];
 
 /// Files that are not scanned, and rules that some files may break.
 #[derive(Debug, Default)]
@@ -102,7 +106,8 @@ impl Exceptions {
             message: printable(error.message()),
             place: error.span().unwrap_or_default(),
         })?;
-        let idle = [("fips_certified_modules", document.modules), ("java_fips_disabled_algorithms", document.java)];
+        let idle =
+            [("fips_certified_modules", document.modules), ("java_fips_disabled_algorithms", document.java)];
         self.documents.push(document);
         Ok(idle.into_iter().filter_map(|(key, value)| value.map(|_| key)).collect())
     }
@@ -154,7 +159,9 @@ impl<'a> Applicable<'a> {
     }
 
     pub fn excuses_distribution(&self) -> bool {
-        self.of(Rule::OSNotCertified).flat_map(|ignore| &ignore.tags).any(|tag| Some(tag.as_str()) == self.component)
+        self.of(Rule::OSNotCertified)
+            .flat_map(|ignore| &ignore.tags)
+            .any(|tag| Some(tag.as_str()) == self.component)
     }
 
     pub fn distributions(&self) -> &[&'a str] {

@@ -60,7 +60,9 @@ pub(crate) struct Libcrypto {
 pub(crate) enum Mode {
     Never,
     /// Before OpenSSL 3. Every build has the switch, and only one with the module has self-tests.
-    Switch { has_self_tests: bool },
+    Switch {
+        has_self_tests: bool,
+    },
     /// From OpenSSL 3, through a provider in a file of its own.
     Provider,
 }
@@ -110,7 +112,10 @@ impl File {
         };
         let mut copy = tempfile::spooled_tempfile(IN_MEMORY_BYTES);
         if io::copy(&mut start.as_slice().chain(stream.take(most)), &mut copy)? > limits::PROGRAM_BYTES {
-            return Ok(Self::unreadable(&format_args!("it is over the limit of {} bytes", limits::PROGRAM_BYTES)));
+            return Ok(Self::unreadable(&format_args!(
+                "it is over the limit of {} bytes",
+                limits::PROGRAM_BYTES
+            )));
         }
         Ok(Self::read(interest, &mut copy))
     }

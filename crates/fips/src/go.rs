@@ -65,8 +65,10 @@ impl Go {
             || contents.has(&elf.symbol_names(), [b"cgo_init", b"_cgo_topofstack"])?.contains(&true);
         // The linker keeps only the message of a check that is called and is not empty.
         let constants = if has_strict_check { elf.constants() } else { Vec::new() };
-        let [is_strict, refuses_fips_mode] = contents
-            .has(&constants, [b"but the required OpenSSL backend is", b"but this binary is not compiled with FIPS"])?;
+        let [is_strict, refuses_fips_mode] = contents.has(
+            &constants,
+            [b"but the required OpenSSL backend is", b"but this binary is not compiled with FIPS"],
+        )?;
         Ok(Some(Self { build, uses_crypto, has_cgo_runtime, backend, is_strict, refuses_fips_mode }))
     }
 

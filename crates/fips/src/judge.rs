@@ -60,7 +60,8 @@ impl Target {
     pub fn of_program(path: &Path, exceptions: &Exceptions) -> std::io::Result<Option<Self>> {
         let file = File::read(Interest::Executable, &mut std::fs::File::open(path)?);
         let unchecked = |program: &Program| {
-            let message = |need: &Need| format!("loads {}, which only a scan of its image can check", need.name());
+            let message =
+                |need: &Need| format!("loads {}, which only a scan of its image can check", need.name());
             let needs = Need::of(program, &Environment::new());
             needs.iter().map(|need| (Rule::LibcryptoUnchecked, message(need))).collect()
         };
@@ -133,7 +134,9 @@ fn go_breaches(go: &Go, mut linkage: Vec<Breach>) -> Vec<Breach> {
         let lax = "would fall back on Go's cryptography without a word if OpenSSL failed to load";
         breaches.extend(match build.tags {
             None => Some((Rule::GoNoTags, lax.to_owned())),
-            Some(tags) if tags.bars_openssl => Some((Rule::GoInvalidTag, "is built with no_openssl".to_owned())),
+            Some(tags) if tags.bars_openssl => {
+                Some((Rule::GoInvalidTag, "is built with no_openssl".to_owned()))
+            }
             Some(tags) => (!tags.is_strict).then(|| (Rule::GoMissingTag, lax.to_owned())),
         });
     }
@@ -155,7 +158,8 @@ fn rust_breaches(rust: &Rust, mut linkage: Vec<Breach>) -> Vec<Breach> {
     if rust.has_module {
         // It needs nothing of the system's.
         linkage.retain(|(rule, _)| *rule != Rule::NotDynLinked);
-        let message = "carries AWS-LC's FIPS module, and the file cannot show that this build is a validated one";
+        let message =
+            "carries AWS-LC's FIPS module, and the file cannot show that this build is a validated one";
         breaches.push((Rule::RustOwnModule, message.to_owned()));
     }
     breaches.extend(linkage);

@@ -28,6 +28,10 @@ pub use crate::rule::Rule;
 pub use crate::start::{Launch, Start};
 
 /// Whether a container of this image would start on a host in FIPS mode. It blocks, and reads the whole image.
-pub fn would_start(image: &Reference, access: &Access, launch: &Launch) -> Result<Start, drover_image::Error> {
+pub fn would_start(
+    image: &Reference,
+    access: &Access,
+    launch: &Launch,
+) -> Result<Start, drover_image::Error> {
     Ok(Root::pull(image, access)?.start(launch))
 }

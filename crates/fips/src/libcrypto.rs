@@ -50,7 +50,9 @@ impl Need {
             (None, _) => Vec::new(),
             (Some(Backend::Fixed(names)), _) => names.clone(),
             (Some(Backend::Searching), Some(name)) if !name.is_empty() => vec![(*name).to_owned()],
-            (Some(Backend::Searching), _) => GO_VERSIONS.map(|version| format!("libcrypto.so.{version}")).into(),
+            (Some(Backend::Searching), _) => {
+                GO_VERSIONS.map(|version| format!("libcrypto.so.{version}")).into()
+            }
         };
         let loaded = (!names.is_empty()).then_some(Self { names, is_linked: false });
         loaded.into_iter().chain(linked).collect()
@@ -66,13 +68,20 @@ impl Need {
 
 impl Root {
     /// `path` is the program's, with its links followed.
-    pub(crate) fn supply(&self, need: &Need, path: &Path, program: &Program, environment: &Environment) -> Supply {
+    pub(crate) fn supply(
+        &self,
+        need: &Need,
+        path: &Path,
+        program: &Program,
+        environment: &Environment,
+    ) -> Supply {
         let origin = path.parent().unwrap_or(path).to_string_lossy();
         let told = environment.get("LD_LIBRARY_PATH").into_iter().flat_map(|list| list.split([':', ';']));
         let told = told.chain(program.run_path.split(':')).filter(|directory| !directory.is_empty());
         let told = told.map(|directory| directory.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin));
         let cached = self.lines(LOADER_CACHE).iter().filter_map(|path| Path::new(path).parent());
-        let by_machine = self.libcryptos.iter().filter_map(|path| path.parent()).filter(|it| is_multiarch(it));
+        let by_machine =
+            self.libcryptos.iter().filter_map(|path| path.parent()).filter(|it| is_multiarch(it));
         // musl has no cache, and looks here too.
         let local = self.files.get(Path::new(LOADER_CACHE)).is_none().then_some(Path::new("usr/local/lib"));
         let usual = cached.chain(by_machine).chain(DIRECTORIES.map(Path::new)).chain(local);
@@ -114,7 +123,10 @@ impl Root {
     }
 
     fn instead(&self, need: &Need) -> String {
-        let present = self.libcryptos.iter().filter(|path| matches!(self.files.get(path), Some((_, File::Libcrypto(_)))));
+        let present = self
+            .libcryptos
+            .iter()
+            .filter(|path| matches!(self.files.get(path), Some((_, File::Libcrypto(_)))));
         let names: BTreeSet<_> = present
             .map(|path| match path.file_name().map(|name| name.to_string_lossy()) {
                 Some(name) if !need.names.iter().any(|wanted| *wanted == name) => printable(&name),

@@ -107,7 +107,12 @@ pub struct Report {
 
 impl Finding {
     pub(crate) fn new(rule: Rule, message: String, is_excused: bool) -> Self {
-        Self { rule, level: if is_excused { Level::Excepted } else { rule.level() }, message, fix: rule.fix() }
+        Self {
+            rule,
+            level: if is_excused { Level::Excepted } else { rule.level() },
+            message,
+            fix: rule.fix(),
+        }
     }
 
     fn verdict(&self) -> Verdict {
@@ -154,7 +159,8 @@ impl Target {
     /// Each finding, with the program that it is about.
     pub fn all_findings(&self) -> impl Iterator<Item = (Option<&Scanned>, &Finding)> {
         let programs = self.programs.iter();
-        let of_programs = programs.flat_map(|program| program.findings.iter().map(move |it| (Some(program), it)));
+        let of_programs =
+            programs.flat_map(|program| program.findings.iter().map(move |it| (Some(program), it)));
         self.findings.iter().map(|finding| (None, finding)).chain(of_programs)
     }
 }
@@ -167,6 +173,10 @@ impl Report {
 
     /// How many findings there are at a level.
     pub fn count(&self, level: Level) -> usize {
-        self.targets.iter().flat_map(Target::all_findings).filter(|(_, finding)| finding.level == level).count()
+        self.targets
+            .iter()
+            .flat_map(Target::all_findings)
+            .filter(|(_, finding)| finding.level == level)
+            .count()
     }
 }

@@ -51,7 +51,8 @@ impl Root {
         let named = |is_wanted: fn(&Path) -> Option<bool>| {
             files.paths().filter(|path| is_wanted(path) == Some(true)).map(Path::to_owned).collect()
         };
-        let libcryptos = named(|path| Some(path.file_name()?.as_encoded_bytes().starts_with(b"libcrypto.so")));
+        let libcryptos =
+            named(|path| Some(path.file_name()?.as_encoded_bytes().starts_with(b"libcrypto.so")));
         let providers = named(|path| Some(path.parent()?.file_name()? == "ossl-modules"));
         Self { files, config, libcryptos, providers }
     }

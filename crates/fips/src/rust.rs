@@ -57,7 +57,9 @@ impl Rust {
             return Ok(None);
         }
         let (mut found, mut is_legible) = (BTreeSet::new(), false);
-        if let Some(packages) = list.map(|list| contents.table(list)).transpose()?.and_then(|list| packages(&list)) {
+        if let Some(packages) =
+            list.map(|list| contents.table(list)).transpose()?.and_then(|list| packages(&list))
+        {
             let linked = packages.iter().filter(|package| package.kind.as_deref() != Some("build"));
             found.extend(linked.filter_map(|package| known(package.name.as_bytes())));
             is_legible = true;
@@ -69,7 +71,12 @@ impl Rust {
                 is_legible |= name == Some(b"core") && extent != elf.dynamic_names;
                 found.extend(name.and_then(known));
                 let is_whole = hit.before.last() == Some(&0);
-                found.extend(PREFIXES.iter().filter(|(prefix, _)| is_whole && *prefix == hit.needle).map(|each| each.1));
+                found.extend(
+                    PREFIXES
+                        .iter()
+                        .filter(|(prefix, _)| is_whole && *prefix == hit.needle)
+                        .map(|each| each.1),
+                );
             })?;
         }
         for extent in elf.constants() {
@@ -115,7 +122,8 @@ fn known(name: &[u8]) -> Option<&'static str> {
 fn crate_of_symbol<'a>(hit: &Hit<'a>) -> Option<&'a [u8]> {
     let counted = match hit.needle {
         b"_ZN" => hit.after,
-        b"Cs" => hit.after[hit.after.iter().position(|byte| !byte.is_ascii_alphanumeric())?..].strip_prefix(b"_")?,
+        b"Cs" => hit.after[hit.after.iter().position(|byte| !byte.is_ascii_alphanumeric())?..]
+            .strip_prefix(b"_")?,
         _ => return None,
     };
     let (digits, rest) = counted.split_at(counted.iter().position(|byte| !byte.is_ascii_digit())?);

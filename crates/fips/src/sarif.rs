@@ -12,9 +12,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'
 impl Report {
     /// The findings as a SARIF log. "Cannot tell" is an error there, so that no service takes it for a pass.
     pub fn to_sarif(&self) -> Value {
-        let describe =
-            |id, summary, fix| json!({"id": id, "shortDescription": {"text": summary}, "help": {"text": fix}});
-        let mut rules: Vec<_> = Rule::ALL.iter().map(|rule| describe(rule.id(), rule.summary(), rule.fix())).collect();
+        let describe = |id, summary, fix| json!({"id": id, "shortDescription": {"text": summary}, "help": {"text": fix}});
+        let mut rules: Vec<_> =
+            Rule::ALL.iter().map(|rule| describe(rule.id(), rule.summary(), rule.fix())).collect();
         rules.push(describe(WOULD_NOT_START, "A container would not start in FIPS mode.", "see the message"));
         let results: Vec<_> = self.targets.iter().flat_map(results).collect();
         let driver = json!({"name": "drover", "version": env!("CARGO_PKG_VERSION"), "rules": rules});

@@ -61,7 +61,9 @@ impl fmt::Display for Start {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Starts { program } => write!(f, "{program} starts in FIPS mode"),
-            Self::WouldNotStart { reason, fix, .. } => write!(f, "would not start in FIPS mode: {reason}; {fix}"),
+            Self::WouldNotStart { reason, fix, .. } => {
+                write!(f, "would not start in FIPS mode: {reason}; {fix}")
+            }
             Self::CannotTell { reason } => write!(f, "cannot tell whether it starts in FIPS mode: {reason}"),
         }
     }
@@ -149,7 +151,8 @@ impl Root {
                 Supply::Missing if !insists => {}
                 Supply::Switch(_) if !insists => {}
                 Supply::Switch(library) => {
-                    doubt = Some(unknown(&format!("loads {}, which may have no FIPS module", shown(&library))));
+                    doubt =
+                        Some(unknown(&format!("loads {}, which may have no FIPS module", shown(&library))));
                 }
                 _ => doubt = Some(unknown(&shortfall)),
             }

@@ -13,7 +13,11 @@ pub struct Files<T>(Tree<T>);
 
 impl<T: Clone> Files<T> {
     /// Streams each layer through `keep`, which also sees the files that a later layer hides. This blocks.
-    pub fn of_image(reference: &Reference, access: &Access, keep: &mut Keep<'_, T>) -> Result<(Self, Config), Error> {
+    pub fn of_image(
+        reference: &Reference,
+        access: &Access,
+        keep: &mut Keep<'_, T>,
+    ) -> Result<(Self, Config), Error> {
         let mut read = || {
             let mut opened = source::open(reference, access)?;
             let config = opened.config()?;
@@ -30,14 +34,15 @@ impl<T: Clone> Files<T> {
     ) -> Result<Self, Fault> {
         let (mut tree, mut pending) = (Tree::new(), vec![PathBuf::new()]);
         while let Some(directory) = pending.pop() {
-            let entries = match fs::read_dir(root.join(&directory)).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
-                Ok(entries) => entries,
-                Err(cause) if directory.as_os_str().is_empty() => return Err(Fault::file(root)(cause)),
-                Err(cause) => {
-                    tree.insert(&directory, Node::File(keep(&directory, Err(cause))))?;
-                    continue;
-                }
-            };
+            let entries =
+                match fs::read_dir(root.join(&directory)).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+                    Ok(entries) => entries,
+                    Err(cause) if directory.as_os_str().is_empty() => return Err(Fault::file(root)(cause)),
+                    Err(cause) => {
+                        tree.insert(&directory, Node::File(keep(&directory, Err(cause))))?;
+                        continue;
+                    }
+                };
             for entry in &entries {
                 let path = directory.join(entry.file_name());
                 let node = match entry.file_type() {
@@ -65,7 +70,9 @@ impl<T: Clone> Files<T> {
 
     /// Every regular file, by path.
     pub fn iter(&self) -> impl Iterator<Item = (&Path, &T)> {
-        self.0.iter().filter_map(|(path, node)| if let Node::File(file) = node { Some((path, file)) } else { None })
+        self.0
+            .iter()
+            .filter_map(|(path, node)| if let Node::File(file) = node { Some((path, file)) } else { None })
     }
 
     /// The path of every file, link and directory.

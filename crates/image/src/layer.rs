@@ -63,7 +63,9 @@ fn read_entries<T: Clone>(tar: impl Read, tree: &mut Tree<T>, keep: &mut Keep<'_
         contents.spend(entry.size())?;
         headers.renew(entry.size());
         if !hide(&entry, tree)? {
-            add(&mut entry, tree, |path, entry| keep(path, entry.header().mode().unwrap_or(ANY_MODE), entry))?;
+            add(&mut entry, tree, |path, entry| {
+                keep(path, entry.header().mode().unwrap_or(ANY_MODE), entry)
+            })?;
         }
         io::copy(&mut entry, &mut io::sink())?;
         headers.renew(0);

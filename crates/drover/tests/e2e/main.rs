@@ -19,4 +19,6 @@ mod render;
 mod rollouts;
 mod source;
 mod support;
+#[path = "../../../fips/tests/fips/synthetic.rs"]
+mod synthetic;
 mod up;

@@ -49,13 +49,17 @@ impl Build {
             return Ok(None);
         }
         let bytes = contents.head(extent.unwrap_or_default(), limits::TABLE_BYTES)?;
-        let build = strings(contents, elf, &bytes).and_then(|[version, details]| Self::parse(&version, &details));
-        build.map(Some).ok_or(Unreadable::Malformed("it is a Go program whose build information is missing or damaged"))
+        let build =
+            strings(contents, elf, &bytes).and_then(|[version, details]| Self::parse(&version, &details));
+        build
+            .map(Some)
+            .ok_or(Unreadable::Malformed("it is a Go program whose build information is missing or damaged"))
     }
 
     fn parse(version: &str, details: &str) -> Option<Self> {
         let version = version.split(' ').find(|word| word.starts_with("go1."))?;
-        let minor = version.get("go1.".len()..)?.split(|each: char| !each.is_ascii_digit()).next()?.parse().ok()?;
+        let minor =
+            version.get("go1.".len()..)?.split(|each: char| !each.is_ascii_digit()).next()?.parse().ok()?;
         let short = |text: &str| text.chars().take(40).collect::<String>();
         let mut build = Self { version: short(version), minor, ..Self::default() };
         for (key, value) in details.lines().filter_map(|line| line.strip_prefix("build\t")?.split_once('=')) {
@@ -64,12 +68,14 @@ impl Build {
             match key {
                 "CGO_ENABLED" => build.has_cgo = value == "1",
                 "-tags" => {
-                    build.tags = Some(Tags { is_strict: has("strictfipsruntime"), bars_openssl: has("no_openssl") });
+                    build.tags =
+                        Some(Tags { is_strict: has("strictfipsruntime"), bars_openssl: has("no_openssl") });
                 }
                 "GOEXPERIMENT" => build.has_lax_experiment = !has("strictfipsruntime"),
                 "GOFIPS140" if !matches!(value, "" | "off") => build.module = Some(short(value)),
                 "DefaultGODEBUG" | "GODEBUG" => {
-                    build.enables_module |= ["fips140=on", "fips140=only", "fips140=auto"].into_iter().any(has);
+                    build.enables_module |=
+                        ["fips140=on", "fips140=only", "fips140=auto"].into_iter().any(has);
                 }
                 _ => {}
             }

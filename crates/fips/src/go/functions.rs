@@ -28,7 +28,8 @@ pub(super) fn names(contents: &mut Contents, elf: &Elf) -> Result<Extent, Unread
     // An external linker merges the table into another section, among data that may look like its header.
     let shared = own_section.or_else(|| elf.section(".data.rel.ro"));
     let magics = [GO_1_20, GO_1_18, GO_1_16, GO_1_2].map(|magic| {
-        let [a, b, c, d] = if is_big_endian { (magic as u32).to_be_bytes() } else { (magic as u32).to_le_bytes() };
+        let [a, b, c, d] =
+            if is_big_endian { (magic as u32).to_be_bytes() } else { (magic as u32).to_le_bytes() };
         [a, b, c, d, 0, 0]
     });
     let mut candidates = Vec::new();
@@ -48,7 +49,11 @@ pub(super) fn names(contents: &mut Contents, elf: &Elf) -> Result<Extent, Unread
 }
 
 /// `None` unless a real table starts at the start of `table`.
-fn names_in(contents: &mut Contents, table: &Extent, is_big_endian: bool) -> Result<Option<Extent>, Unreadable> {
+fn names_in(
+    contents: &mut Contents,
+    table: &Extent,
+    is_big_endian: bool,
+) -> Result<Option<Extent>, Unreadable> {
     let Some(names) = locate(contents, table, is_big_endian) else { return Ok(None) };
     // Every program has the runtime, which is among the first packages.
     let mut rest = names.clone();

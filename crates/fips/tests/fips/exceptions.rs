@@ -15,7 +15,11 @@ fn scanned(text: &str) -> Target {
     ];
     let mut exceptions = Exceptions::default();
     exceptions.add(text).unwrap();
-    image(&[files], json!({"Labels": {"com.redhat.component": "ours"}})).scan("image", Kind::Image, &exceptions)
+    image(&[files], json!({"Labels": {"com.redhat.component": "ours"}})).scan(
+        "image",
+        Kind::Image,
+        &exceptions,
+    )
 }
 
 #[test]
@@ -39,7 +43,8 @@ fn an_exception_covers_only_its_rule_its_files_and_its_component() {
 
 #[test]
 fn the_distribution_is_checked_only_against_a_list_that_is_given() {
-    let accepting = |name| outcome(&scanned(&format!("filter_dirs = ['/usr']\ncertified_distributions = ['{name}']")));
+    let accepting =
+        |name| outcome(&scanned(&format!("filter_dirs = ['/usr']\ncertified_distributions = ['{name}']")));
     assert_eq!(accepting("Some Linux release 9"), "Pass");
     assert_eq!(accepting("Some Linux release 8"), "Fail OSNotCertified");
 }
@@ -64,7 +69,11 @@ fn a_misspelled_rule_or_key_is_refused_with_its_place() {
 
 #[test]
 fn sarif_gives_each_finding_its_rule_and_place_and_marks_an_excepted_one() {
-    let targets = vec![scanned(""), scanned("[[ignore]]\nerror = 'ErrNotDynLinked'\ndirs = ['/']"), Target::unread("x", "y")];
+    let targets = vec![
+        scanned(""),
+        scanned("[[ignore]]\nerror = 'ErrNotDynLinked'\ndirs = ['/']"),
+        Target::unread("x", "y"),
+    ];
     let log = Report::new(targets).to_sarif();
     let results = log["runs"][0]["results"].as_array().unwrap();
     let brief = |result: &serde_json::Value| {

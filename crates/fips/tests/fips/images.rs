@@ -41,19 +41,27 @@ fn a_run_path_and_the_images_environment_lead_the_loader_elsewhere() {
     let led = Elf { run_path: Some("/nowhere:$ORIGIN/../lib"), ..program.clone() };
     assert_eq!(outcome(&scan(&image(&files(&program), json!({})))), MISSING);
     assert_eq!(outcome(&scan(&image(&files(&led), json!({})))), "Pass");
-    assert_eq!(outcome(&scan(&image(&files(&program), json!({"Env": ["LD_LIBRARY_PATH=/opt/lib"]})))), "Pass");
+    assert_eq!(
+        outcome(&scan(&image(&files(&program), json!({"Env": ["LD_LIBRARY_PATH=/opt/lib"]})))),
+        "Pass"
+    );
 }
 
 #[test]
 fn a_missing_libcrypto_is_named_beside_the_one_that_the_image_has() {
-    let target = scan(&directory(&[Plain("lib64/libcrypto.so.3", libcrypto_3()), Executable("app", bad_program())]));
-    assert_eq!(first_message(&target), "loads libcrypto.so.1.1, which the image lacks (it has libcrypto.so.3)");
+    let target =
+        scan(&directory(&[Plain("lib64/libcrypto.so.3", libcrypto_3()), Executable("app", bad_program())]));
+    assert_eq!(
+        first_message(&target),
+        "loads libcrypto.so.1.1, which the image lacks (it has libcrypto.so.3)"
+    );
 }
 
 #[test]
 fn what_a_later_layer_hides_or_replaces_is_gone() {
     let program = Executable("bin/app", Elf::default().needing("libcrypto.so.3").bytes());
-    let base = [openssl_3(), vec![program, Executable("old/tool", Elf::default().statically().bytes())]].concat();
+    let base =
+        [openssl_3(), vec![program, Executable("old/tool", Elf::default().statically().bytes())]].concat();
     let hide = |path| Plain(path, Vec::new());
     for (layer, expected) in [
         (vec![], "Fail NotDynLinked"),
@@ -88,6 +96,9 @@ fn scripts_libraries_firmware_and_files_that_cannot_be_run_are_not_programs() {
         Plain("data", bad),
         Executable("\x1b[2Japp", good_program()),
     ]));
-    assert_eq!(target.programs.iter().map(|program| program.path.contains('\x1b')).collect::<Vec<_>>(), [false]);
+    assert_eq!(
+        target.programs.iter().map(|program| program.path.contains('\x1b')).collect::<Vec<_>>(),
+        [false]
+    );
     assert_eq!(outcome(&target), "Pass");
 }

@@ -15,7 +15,8 @@ fn scan(bytes: &[u8]) -> Option<Target> {
 
 fn samples() -> Vec<Vec<u8>> {
     let go = Elf::go("go1.24.4", &["CGO_ENABLED=1"], &["crypto/sha256.New"]);
-    let rust = Elf::rust().symbols(&["_ZN4sha23newE", "_RNvCs1_4core3fmt"]).strings(&["/vendor/a-1.0/src/b.rs"]);
+    let rust =
+        Elf::rust().symbols(&["_ZN4sha23newE", "_RNvCs1_4core3fmt"]).strings(&["/vendor/a-1.0/src/b.rs"]);
     vec![
         bad_program(),
         Elf { is_big_endian: true, before_table: Some(vec![0xff; 9]), ..go.clone() }.bytes(),

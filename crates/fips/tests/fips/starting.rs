@@ -5,7 +5,9 @@ use serde_json::json;
 
 use crate::build::Entry::{Executable, Link, Plain};
 use crate::build::{directory, image, openssl_3};
-use crate::synthetic::{Elf, FIRST_BACKEND, SECOND_BACKEND, bad_program, good_program, libcrypto_1_1, libcrypto_3};
+use crate::synthetic::{
+    Elf, FIRST_BACKEND, SECOND_BACKEND, bad_program, good_program, libcrypto_1_1, libcrypto_3,
+};
 
 fn words(text: &str) -> Vec<String> {
     text.split_whitespace().map(str::to_owned).collect()
@@ -43,7 +45,10 @@ fn only_a_program_that_insists_on_an_openssl_which_its_image_lacks_would_not_sta
         (Elf::openssl_go("go1.22.5", SECOND_BACKEND).bytes(), "NYNY?"),
         (plain(&["crypto/sha256.New"]).bytes(), "YYYYY"),
         (plain(&["crypto/sha256.New"]).strings(&refusal).bytes(), "YYYYY"),
-        (plain(&["crypto/internal/backend.strictFIPSNonCompliantBinaryCheck"]).strings(&refusal).bytes(), "NNNNN"),
+        (
+            plain(&["crypto/internal/backend.strictFIPSNonCompliantBinaryCheck"]).strings(&refusal).bytes(),
+            "NNNNN",
+        ),
         (Elf::openssl_go("go1.22.5", "crypto/unknown.load").strict().bytes(), "?????"),
         (Elf::default().statically().bytes(), "YYYYY"),
         (Elf::default().needing("libcrypto.so.3").bytes(), "NY?NN"),
@@ -55,7 +60,10 @@ fn only_a_program_that_insists_on_an_openssl_which_its_image_lacks_would_not_sta
     .enumerate()
     {
         let start = |files: &Vec<_>| {
-            letter(&directory(&[files.clone(), vec![Executable("app", program.clone())]].concat()).start(&command("/app")))
+            letter(
+                &directory(&[files.clone(), vec![Executable("app", program.clone())]].concat())
+                    .start(&command("/app")),
+            )
         };
         assert_eq!(images.iter().map(start).collect::<String>(), expected, "program {index}");
     }
@@ -78,7 +86,11 @@ fn the_program_is_the_one_that_a_runtime_would_run() {
         (&with_entrypoint, arguments.clone(), 'N'),
         (&with_entrypoint, command("./proxy --flag"), 'Y'),
         (&with_entrypoint, Launch { working_dir: "/bin".to_owned(), ..command("./proxy") }, 'N'),
-        (&with_entrypoint, Launch { env: vec![("PATH".to_owned(), "/opt".to_owned())], ..Launch::default() }, 'Y'),
+        (
+            &with_entrypoint,
+            Launch { env: vec![("PATH".to_owned(), "/opt".to_owned())], ..Launch::default() },
+            'Y',
+        ),
         (&with_entrypoint, command("bash -c proxy"), '?'),
         (&with_entrypoint, command("/mounted/proxy"), '?'),
         (&without, Launch::default(), 'N'),
@@ -88,14 +100,18 @@ fn the_program_is_the_one_that_a_runtime_would_run() {
         assert_eq!(letter(&root.start(&launch)), expected, "{launch:?}");
     }
     let sentence = with_entrypoint.start(&Launch::default()).to_string();
-    let start = "would not start in FIPS mode: /usr/bin/proxy loads libcrypto.so.1.1, which the image lacks; build ";
+    let start =
+        "would not start in FIPS mode: /usr/bin/proxy loads libcrypto.so.1.1, which the image lacks; build ";
     assert!(sentence.starts_with(start), "{sentence}");
 }
 
 #[test]
 fn a_containers_environment_can_choose_another_library_or_put_the_answer_in_doubt() {
     let program = Executable("app", Elf::openssl_go("go1.22.5", SECOND_BACKEND).bytes());
-    let with = |name: &str, value: &str| Launch { env: vec![(name.to_owned(), value.to_owned())], ..command("/app") };
+    let with = |name: &str, value: &str| Launch {
+        env: vec![(name.to_owned(), value.to_owned())],
+        ..command("/app")
+    };
     let whole = directory(&[openssl_3(), vec![program.clone()]].concat());
     assert_eq!(letter(&whole.start(&with("GO_OPENSSL_VERSION_OVERRIDE", "libcrypto.so.3"))), 'Y');
     assert_eq!(letter(&whole.start(&with("GO_OPENSSL_VERSION_OVERRIDE", "libcrypto.so.1.1"))), 'N');

@@ -3,7 +3,8 @@
 
 const BASE: u64 = 0x40_0000;
 
-pub const FIRST_BACKEND: &str = "vendor/github.com/golang-fips/openssl/openssl._Cfunc__goboringcrypto_DLOPEN_OPENSSL";
+pub const FIRST_BACKEND: &str =
+    "vendor/github.com/golang-fips/openssl/openssl._Cfunc__goboringcrypto_DLOPEN_OPENSSL";
 pub const SECOND_BACKEND: &str = "vendor/github.com/golang-fips/openssl/v2.dlopen";
 pub const NATIVE: &[&str] = &["CGO_ENABLED=0", "GOFIPS140=v1.0.0", "DefaultGODEBUG=fips140=on"];
 
@@ -158,13 +159,16 @@ impl Elf {
         }
         let end = HEADERS + body.len() as u64;
         let count = sections.len() as u64;
-        let (table_at, count, last) = if self.lacks_section_headers { (0, 0, 0) } else { (end, count + 1, count) };
+        let (table_at, count, last) =
+            if self.lacks_section_headers { (0, 0, 0) } else { (end, count + 1, count) };
         let mut file = vec![0x7f, b'E', b'L', b'F', 2, 1 + u8::from(self.is_big_endian), 1];
         file.resize(16, 0);
         let (kind, machine) = (2 + u64::from(self.is_library), if self.is_big_endian { 22 } else { 62 });
         file.extend(self.pack(&[(kind, 2), (machine, 2), (1, 4), (BASE, 8), (64, 8), (table_at, 8), (0, 4)]));
         file.extend(self.pack(&[64, 56, 3, 64, count, last].map(|field| (field, 2))));
-        for (kind, (at, size)) in [(1, (0, end)), (2, places[1]), (if self.is_static { 0 } else { 3 }, (0, 0))] {
+        for (kind, (at, size)) in
+            [(1, (0, end)), (2, places[1]), (if self.is_static { 0 } else { 3 }, (0, 0))]
+        {
             file.extend(self.pack(&[(kind, 4), (6, 4)]));
             file.extend(self.pack(&[at, BASE + at, BASE + at, size, size, 8].map(|field| (field, 8))));
         }
