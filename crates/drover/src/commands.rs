@@ -6,6 +6,7 @@ pub mod approve;
 pub mod check;
 pub mod config;
 pub mod controller;
+pub mod fips;
 pub mod init;
 pub mod install;
 pub mod kubectl;
@@ -14,6 +15,7 @@ pub mod plugin;
 pub mod render;
 pub mod status;
 pub mod up;
+pub mod version;
 
 use clap::ValueEnum;
 use tokio::signal::unix::{SignalKind, signal};

@@ -2,6 +2,7 @@
 
 mod commands;
 mod connection;
+mod crypto;
 mod gitops;
 mod hollow;
 mod input;
@@ -67,6 +68,11 @@ enum Command {
     /// Render, apply or verify node configuration, with no cluster
     #[command(subcommand)]
     Config(config::Command),
+    /// Say whether programs and images will run in FIPS mode
+    #[command(subcommand)]
+    Fips(commands::fips::Command),
+    /// Show drover's version, and the module that its TLS runs in
+    Version(commands::version::Arguments),
     /// Install drover's CRDs in an existing cluster
     Install(install::Arguments),
     /// Run the controllers against an existing cluster
@@ -84,6 +90,7 @@ fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<Outcome> {
+    crypto::install()?;
     let words: Vec<OsString> = std::env::args_os().collect();
     if let [_, command, rest @ ..] = words.as_slice()
         && command == TETHER
@@ -104,6 +111,8 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Plan(arguments) => commands::plan::run(&arguments),
         Command::Plugin(command) => plugin::run(command),
         Command::Config(command) => config::run(command),
+        Command::Fips(command) => commands::fips::run(command),
+        Command::Version(arguments) => commands::version::run(&arguments),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
         Command::App(command) => block_on(app::run(command)),
