@@ -3,6 +3,7 @@
 pub mod adopt;
 pub mod app;
 pub mod approve;
+pub mod bundle;
 pub mod check;
 pub mod config;
 pub mod controller;

@@ -67,6 +67,9 @@ enum Command {
     /// Render, apply or verify node configuration, with no cluster
     #[command(subcommand)]
     Config(config::Command),
+    /// Render an operator's bundle, with no cluster
+    #[command(subcommand)]
+    Bundle(commands::bundle::Command),
     /// Install drover's CRDs in an existing cluster
     Install(install::Arguments),
     /// Run the controllers against an existing cluster
@@ -104,6 +107,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Plan(arguments) => commands::plan::run(&arguments),
         Command::Plugin(command) => plugin::run(command),
         Command::Config(command) => config::run(command),
+        Command::Bundle(command) => commands::bundle::run(command),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
         Command::App(command) => block_on(app::run(command)),

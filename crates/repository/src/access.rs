@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_manifest::printable;
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use crate::Error;
@@ -35,6 +36,23 @@ pub struct Access {
     known_hosts: String,
     /// Certificates, by host.
     authorities: BTreeMap<String, String>,
+    /// Whether nothing beyond this machine may be dialled.
+    is_confined: bool,
+}
+
+/// The login for one repository or server. What is not set is empty.
+#[derive(Clone, Default)]
+pub struct Login {
+    /// For HTTP.
+    pub username: String,
+    /// For HTTP.
+    pub password: String,
+    /// A private key.
+    pub ssh_key: String,
+    /// The hosts' public keys, as ssh lists them.
+    pub known_hosts: String,
+    /// Whether the server's certificate or key goes unchecked.
+    pub is_insecure: bool,
 }
 
 #[derive(Clone)]
@@ -57,6 +75,7 @@ pub(crate) struct Remote {
     pub no_proxy: String,
     pub known_hosts: String,
     pub authority: String,
+    pub is_confined: bool,
 }
 
 impl Access {
@@ -83,7 +102,29 @@ impl Access {
             templates: of_type("repo-creds"),
             known_hosts: data(KNOWN_HOSTS).remove("ssh_known_hosts").unwrap_or_default(),
             authorities: data(AUTHORITIES),
+            is_confined: false,
         }
+    }
+
+    /// For the git repository at `url` alone. With `is_confined`, neither it nor a submodule may be beyond loopback.
+    pub fn to_one(url: &str, login: &Login, authorities: &str, is_confined: bool) -> Result<Self, Error> {
+        let fields = [
+            ("url", url),
+            ("username", &login.username),
+            ("password", &login.password),
+            ("sshPrivateKey", &login.ssh_key),
+            ("insecure", if login.is_insecure { "true" } else { "" }),
+        ];
+        let data = fields.map(|(key, text)| (key.to_owned(), ByteString(text.into())));
+        let mut secret = Secret { data: Some(data.into()), ..Secret::default() };
+        secret.metadata.name = Some("of this source".to_owned());
+        Ok(Self {
+            repositories: vec![Entry(Arc::new(secret))],
+            known_hosts: login.known_hosts.clone(),
+            authorities: [(Address::of_git(url)?.host().to_owned(), authorities.to_owned())].into(),
+            is_confined,
+            ..Self::default()
+        })
     }
 
     pub(crate) fn project(&self) -> &str {
@@ -96,6 +137,9 @@ impl Access {
     }
 
     pub(crate) fn remote(&self, address: Address) -> Result<Remote, Error> {
+        if self.is_confined && !address.is_loopback() {
+            return Err(Error::NotLoopback { host: printable(address.host()) });
+        }
         let path = address.normal_path();
         let is_same = |other: String| other.trim_end_matches('/') == path.trim_end_matches('/');
         let own = self.repositories.iter().find(|entry| entry.path_at(&address).is_some_and(is_same));
@@ -133,6 +177,7 @@ impl Access {
             no_proxy: text("noProxy"),
             known_hosts: self.known_hosts.clone(),
             authority: self.authorities.get(address.host()).cloned().unwrap_or_default(),
+            is_confined: self.is_confined,
             address,
         })
     }
@@ -207,8 +252,6 @@ impl Remote {
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::ByteString;
-
     use super::*;
 
     fn secret(kind: &str, fields: &[(&str, &str)]) -> Arc<Secret> {
@@ -245,6 +288,16 @@ mod tests {
             let remote = Access::new(project, &secrets, &[]).remote(Address::of_git(url).unwrap()).unwrap();
             assert_eq!(remote.password, password, "{project} {url}");
         }
+    }
+
+    #[test]
+    fn one_repositorys_login_goes_to_no_other_and_confinement_covers_them_all() {
+        let login = Login { password: "own".into(), ..Login::default() };
+        let access = Access::to_one("http://127.0.0.1:1/a", &login, "", true).unwrap();
+        let password = |url| access.remote(Address::of_git(url).unwrap()).map(|remote| remote.password);
+        assert_eq!(password("http://127.0.0.1:1/a").unwrap(), "own");
+        assert_eq!(password("http://localhost:1/b").unwrap(), "");
+        assert!(matches!(password("git@h.example:a"), Err(Error::NotLoopback { .. })));
     }
 
     #[test]

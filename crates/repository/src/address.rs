@@ -1,5 +1,7 @@
 //! A repository's URL, taken apart so that no credential or option travels in it.
 
+use std::net::IpAddr;
+
 use drover_manifest::printable;
 use percent_encoding::percent_decode_str;
 
@@ -130,6 +132,11 @@ impl Address {
     pub fn host(&self) -> &str {
         let with_port = self.authority.rsplit_once(':').filter(|_| !self.authority.ends_with(']'));
         with_port.map_or(&self.authority, |(host, _)| host)
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        let host = self.host().trim_matches(['[', ']']);
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
     }
 
     /// The path as Secrets are matched by it.

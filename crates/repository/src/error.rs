@@ -18,6 +18,12 @@ pub enum Error {
         /// What is wrong with it.
         cause: &'static str,
     },
+    /// Fetches are confined to this machine.
+    #[error("{host} is not on this machine, and is dialled only with `--live`")]
+    NotLoopback {
+        /// What would have been dialled.
+        host: String,
+    },
     /// A repository Secret asks for what cannot be done.
     #[error("cannot use the Secret {name}: {cause}")]
     Secret {

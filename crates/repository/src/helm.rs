@@ -4,13 +4,14 @@ mod dependencies;
 mod pull;
 mod values;
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
 use drover_api::application::{self, Source};
-use drover_manifest::{Diagnostics, read_bytes};
+use drover_manifest::{Diagnostics, printable, read_bytes};
 use drover_render::{Partial, block_on, fault};
 use drover_toolchain::{DEAD_PROXY, Tool, Toolchain};
 
@@ -25,6 +26,13 @@ use crate::{Access, Error, Output, Place, process, range};
 #[derive(Default)]
 pub(crate) struct Helm {
     program: OnceLock<PathBuf>,
+}
+
+/// Where the charts that a chart depends on may come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dependencies {
+    Vendored,
+    Fetched,
 }
 
 impl Helm {
@@ -80,6 +88,27 @@ impl<T: Send> Rendering<'_, T> {
         self.add_chart(&source.helm.clone().unwrap_or_default(), &tree, &tree.root, variables, output)
     }
 
+    pub fn add_packaged_chart(
+        &self,
+        files: &BTreeMap<&str, &[u8]>,
+        settings: &application::Helm,
+        output: &mut Output<T>,
+    ) -> Result<(), Error> {
+        let scratch = Scratch::new()?;
+        for (name, contents) in files {
+            if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+                return Err(Error::Path(format!("the path `{}` could leave the chart", printable(name))));
+            }
+            let path = scratch.path().join(name);
+            fs::create_dir_all(path.parent().unwrap_or(scratch.path()))?;
+            fs::write(path, contents)?;
+        }
+        let tree = Tree::new(scratch.path(), scratch.path(), None)?;
+        let variables = Variables::new(self.request, &Source::default(), "");
+        let text = self.template(settings, &tree, &tree.root, &variables, Dependencies::Vendored)?;
+        output.absorb(self.objects(&text, &tree, &tree.root), &tree)
+    }
+
     pub fn add_chart(
         &self,
         settings: &application::Helm,
@@ -88,6 +117,18 @@ impl<T: Send> Rendering<'_, T> {
         variables: &Variables,
         output: &mut Output<T>,
     ) -> Result<(), Error> {
+        let text = self.template(settings, tree, chart, variables, Dependencies::Fetched)?;
+        output.absorb(self.objects(&text, tree, chart), tree)
+    }
+
+    fn template(
+        &self,
+        settings: &application::Helm,
+        tree: &Tree,
+        chart: &Path,
+        variables: &Variables,
+        dependencies: Dependencies,
+    ) -> Result<String, Error> {
         check_links(tree, chart)?;
         let (helm, home) = (&self.repositories.helm, Scratch::new()?);
         let values = self.values(settings, tree, chart, variables, &home)?;
@@ -100,12 +141,13 @@ impl<T: Send> Rendering<'_, T> {
             })
         };
         let text = run().or_else(|error| {
-            let missing = dependencies::missing(&error).ok_or(error)?;
+            let missing = dependencies::missing(&error).filter(|_| dependencies == Dependencies::Fetched);
+            let missing = missing.ok_or(error)?;
             let passes_credentials = is_on(&settings.others, "passCredentials");
             helm.supply(&missing, tree, chart, self.request.access, passes_credentials)?;
             run()
         })?;
-        output.absorb(self.objects(&String::from_utf8_lossy(&text), tree, chart), tree)
+        Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
     /// All but the values, up to the release's name. Each value is joined to its flag, so none can be read as one.

@@ -19,17 +19,19 @@ mod source;
 mod tree;
 mod variables;
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use drover_api::application::Source;
+use drover_api::application::{self, Source};
 use drover_render::Options;
 use serde_json::Value;
 
-pub use crate::access::Access;
+pub use crate::access::{Access, Login};
 pub use crate::address::{is_local, shown_url};
 pub use crate::error::Error;
 use crate::git::Cache;
 use crate::helm::Helm;
+pub use crate::range::Range;
 use crate::rendering::Rendering;
 
 /// The repositories that Applications name, and what has been fetched from them.
@@ -98,13 +100,45 @@ impl Repositories {
         }
     }
 
+    /// Hands `read` the directory that a git source names, as it is in `commit`.
+    pub fn visit<T>(
+        &self,
+        source: &Source,
+        commit: &str,
+        access: &Access,
+        read: impl FnOnce(&Path) -> T,
+    ) -> Result<T, Error> {
+        let tree = self.git.checkout(&source.repo_url, commit, access)?;
+        Ok(read(&tree.directory(&source.path, commit)?))
+    }
+
+    /// Renders the chart that these files are. It must bring its dependencies, since nothing is fetched.
+    pub fn render_chart(
+        &self,
+        files: &BTreeMap<&str, &[u8]>,
+        settings: &application::Helm,
+    ) -> Result<Vec<Value>, Error> {
+        let request = Request {
+            sources: &[],
+            revisions: &[],
+            access: &Access::default(),
+            application: "",
+            namespace: "",
+            kube_version: "",
+            api_versions: &[],
+        };
+        let mut output = Output::empty();
+        let rendering = Rendering { repositories: self, request: &request, keep: &|object, _| object };
+        rendering.add_packaged_chart(files, settings, &mut output)?;
+        Ok(output.objects)
+    }
+
     /// Renders every source. An error that is confined to site files leaves those out, and is no failure.
     pub fn render<T: Send>(&self, request: &Request<'_>, keep: Keep<'_, T>) -> Result<Output<T>, Error> {
         if request.sources.is_empty() || request.sources.len() != request.revisions.len() {
             return Err(Error::Source("an Application needs a source, and a revision for each".into()));
         }
-        let (objects, broken, errors, warnings, types) = Default::default();
-        let mut output = Output { objects, broken, errors, warnings, types };
+        let mut output = Output::empty();
         for (source, revision) in request.sources.iter().zip(request.revisions) {
             Rendering { repositories: self, request, keep }.add(source, revision, &mut output)?;
         }

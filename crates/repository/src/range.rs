@@ -1,4 +1,4 @@
-//! Ranges of versions, in the dialect of Argo CD and helm.
+//! Ranges of versions, in the dialect of Argo CD, helm and OLM, and in the stricter one of a `skipRange`.
 
 use semver::{Prerelease, Version};
 
@@ -6,7 +6,11 @@ const OPERATOR_MARKS: [char; 6] = ['=', '!', '<', '>', '~', '^'];
 const OPERATORS: [&str; 12] = ["", "=", "!=", ">", "<", ">=", "=>", "<=", "=<", "~", "~>", "^"];
 
 /// Alternatives, each of conditions that must all hold.
-pub(crate) struct Range(Vec<Vec<Condition>>);
+pub struct Range {
+    alternatives: Vec<Vec<Condition>>,
+    /// Whether a pre-release can be inside it although none of its bounds is one.
+    takes_prereleases: bool,
+}
 
 struct Condition {
     operator: &'static str,
@@ -42,13 +46,29 @@ pub(crate) fn is_exact(text: &str) -> bool {
 }
 
 impl Range {
+    /// In the dialect of Masterminds' library: `~1.2`, `>=1.2, <2`, `1.x || 3`.
     pub fn parse(text: &str) -> Option<Self> {
-        text.split("||").map(conditions).collect::<Option<_>>().map(Self)
+        let alternatives = text.split("||").map(conditions).collect::<Option<_>>()?;
+        Some(Self { alternatives, takes_prereleases: false })
     }
 
+    /// In the dialect of blang's library, which has only comparisons with whole versions or ones that end in `.x`.
+    pub fn parse_strict(text: &str) -> Option<Self> {
+        let mut bounds = text.split([' ', '|']).map(|word| word.trim_start_matches(['=', '!', '<', '>']));
+        let is_whole = |bound: &str| {
+            let is_open = bound.ends_with(".x") && bound.starts_with(|first: char| first.is_ascii_digit());
+            bound.is_empty() || is_open || Version::parse(bound).is_ok()
+        };
+        let usual = text.replace("==", "=").replace("!=", "!").replace('!', "!=");
+        let range = Self::parse(&usual).filter(|_| bounds.all(is_whole))?;
+        Some(Self { takes_prereleases: true, ..range })
+    }
+
+    /// Whether `version` is inside it. Build metadata does not count.
     pub fn allows(&self, version: &Version) -> bool {
-        self.0.iter().any(|conditions| {
-            (version.pre.is_empty() || conditions.iter().any(|condition| !condition.bound.pre.is_empty()))
+        self.alternatives.iter().any(|conditions| {
+            let names_prerelease = conditions.iter().any(|condition| !condition.bound.pre.is_empty());
+            (version.pre.is_empty() || self.takes_prereleases || names_prerelease)
                 && conditions.iter().all(|condition| condition.holds(version))
         })
     }
@@ -77,7 +97,7 @@ fn conditions(text: &str) -> Option<Vec<Condition>> {
 impl Condition {
     fn holds(&self, version: &Version) -> bool {
         let [ours, theirs] = [version, &self.bound].map(|each| [each.major, each.minor, each.patch]);
-        let exact = version.cmp(&self.bound);
+        let exact = version.cmp_precedence(&self.bound);
         let order = if self.fixed == 3 { exact } else { ours[..self.fixed].cmp(&theirs[..self.fixed]) };
         let is_within = |places: usize| {
             let places = places.min(self.fixed);
@@ -119,6 +139,20 @@ mod tests {
         ] {
             let allows = |text| Range::parse(range).unwrap().allows(&version(text).unwrap());
             assert!(inside.split(' ').all(allows) && !outside.split(' ').any(allows), "{range}");
+        }
+    }
+
+    #[test]
+    fn a_strict_range_takes_prereleases_and_no_shorthand() {
+        for (range, inside, outside) in [
+            (">=4.1.0 <4.2.0", "4.1.0 4.1.5-202401 4.2.0-rc.1", "4.1.0-rc.1 4.2.0+1"),
+            (">= 1.2.x !1.3.0 || ==0.1.0", "1.2.0 1.3.1 0.1.0+7", "1.3.0 1.1.9"),
+        ] {
+            let allows = |text| Range::parse_strict(range).unwrap().allows(&Version::parse(text).unwrap());
+            assert!(inside.split(' ').all(allows) && !outside.split(' ').any(allows), "{range}");
+        }
+        for text in ["", "<4.2", "~1.2.3", "<v1.0.0", "*", ">1.0.0, <2.0.0", "1.0.0 - 2.0.0"] {
+            assert!(Range::parse_strict(text).is_none(), "{text}");
         }
     }
 

@@ -70,6 +70,11 @@ impl<T: Send> Rendering<'_, T> {
 }
 
 impl<T> Output<T> {
+    pub(crate) fn empty() -> Self {
+        let (objects, broken, errors, warnings, types) = Default::default();
+        Self { objects, broken, errors, warnings, types }
+    }
+
     pub(crate) fn absorb(&mut self, partial: Partial<T>, tree: &Tree) -> Result<(), Error> {
         self.objects.extend(partial.objects.ok_or_else(|| tree.failure(&partial.diagnostics))?);
         self.broken.extend(partial.broken.iter().map(|file| tree.relative(file).to_owned()));

@@ -1,6 +1,7 @@
 //! drover as its users run it: the binary, a real control plane and the real kubectl.
 #![cfg(test)]
 
+mod bundles;
 mod check;
 mod clusters;
 mod drift;
@@ -11,12 +12,14 @@ mod kustomize;
 #[cfg(feature = "lab")]
 mod lab;
 mod machines;
+mod mock_registry;
 mod offline;
 mod plan;
 mod plan_live;
 mod policies;
 mod render;
 mod rollouts;
+mod sample_bundle;
 mod source;
 mod support;
 mod up;

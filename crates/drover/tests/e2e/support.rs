@@ -9,7 +9,7 @@ mod process;
 mod repository;
 mod scratch;
 #[path = "../../../repository/tests/repository/server.rs"]
-mod server;
+pub mod server;
 #[cfg(feature = "lab")]
 mod sushy;
 

@@ -105,6 +105,10 @@ impl<'a> Online<'a> {
             settings.push((format!("credential.{origin}.helper"), HELPER.to_owned()));
             self.command.env("DROVER_USERNAME", &remote.username).env("DROVER_PASSWORD", &remote.password);
         }
+        if remote.is_confined {
+            // Where git is sent cannot be checked from here.
+            settings.push(("http.followRedirects".to_owned(), "false".to_owned()));
+        }
         let inherited = std::env::var("GIT_CONFIG_COUNT").ok().filter(|_| !remote.has_credentials());
         let mut count: usize = inherited.and_then(|count| count.parse().ok()).unwrap_or(0);
         for (key, value) in settings {
