@@ -1,6 +1,7 @@
 //! The module that drover's own cryptography runs in.
 
 use anyhow::{anyhow, ensure};
+use rustls::crypto::CryptoProvider;
 use rustls::{ClientConfig, RootCertStore};
 
 /// Chooses the provider from which every client in this process takes its TLS.
@@ -17,5 +18,9 @@ pub fn install() -> anyhow::Result<()> {
 
 /// Asks a configuration that is made as kube and reqwest make theirs.
 pub fn is_tls_in_fips_mode() -> bool {
-    ClientConfig::builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth().fips()
+    let builder =
+        CryptoProvider::get_default().map(|provider| ClientConfig::builder_with_provider(provider.clone()));
+    builder.and_then(|builder| builder.with_safe_default_protocol_versions().ok()).is_some_and(|builder| {
+        builder.with_root_certificates(RootCertStore::empty()).with_no_client_auth().fips()
+    })
 }

@@ -68,6 +68,9 @@ enum Command {
     /// Render, apply or verify node configuration, with no cluster
     #[command(subcommand)]
     Config(config::Command),
+    /// Render an operator's bundle, with no cluster
+    #[command(subcommand)]
+    Bundle(commands::bundle::Command),
     /// Say whether programs and images will run in FIPS mode
     #[command(subcommand)]
     Fips(commands::fips::Command),
@@ -111,6 +114,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Plan(arguments) => commands::plan::run(&arguments),
         Command::Plugin(command) => plugin::run(command),
         Command::Config(command) => config::run(command),
+        Command::Bundle(command) => commands::bundle::run(command),
         Command::Fips(command) => commands::fips::run(command),
         Command::Version(arguments) => commands::version::run(&arguments),
         Command::Up(arguments) => block_on(up::run(arguments)),

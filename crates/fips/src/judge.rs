@@ -20,7 +20,8 @@ type Breach = (Rule, String);
 impl Root {
     /// Judges every program, and the libraries that they would get.
     pub fn scan(&self, name: &str, kind: Kind, exceptions: &Exceptions) -> Target {
-        let exceptions = exceptions.applicable(self.labels().get("com.redhat.component").map(String::as_str));
+        let exceptions =
+            exceptions.applicable(self.config.labels.get("com.redhat.component").map(String::as_str));
         let environment = self.environment(&[]);
         let programs = self.files.iter().filter_map(|(path, file)| {
             let libraries = |program: &Program| self.library_breaches(path, program, &environment);
@@ -151,16 +152,16 @@ fn is_frozen(module: &str) -> bool {
 
 fn rust_breaches(rust: &Rust, mut linkage: Vec<Breach>) -> Vec<Breach> {
     let mut breaches = Vec::new();
-    if !rust.own.is_empty() {
-        let message = format!("carries cryptography outside any FIPS module: {}", some_of(&rust.own, 8));
-        breaches.push((Rule::RustOwnCrypto, message));
-    }
     if rust.has_module {
         // It needs nothing of the system's.
         linkage.retain(|(rule, _)| *rule != Rule::NotDynLinked);
         let message =
             "carries AWS-LC's FIPS module, and the file cannot show that this build is a validated one";
         breaches.push((Rule::RustOwnModule, message.to_owned()));
+    }
+    if !rust.own.is_empty() {
+        let message = format!("carries cryptography outside any FIPS module: {}", some_of(&rust.own, 8));
+        breaches.push((Rule::RustOwnCrypto, message));
     }
     breaches.extend(linkage);
     if !rust.is_legible && rust.own.is_empty() {

@@ -57,9 +57,14 @@ impl Root {
         Self { files, config, libcryptos, providers }
     }
 
-    /// An image's labels. A directory has none.
-    pub fn labels(&self) -> &BTreeMap<String, String> {
-        &self.config.labels
+    /// Whether it has a program, or something unreadable that may be one.
+    pub fn has_programs(&self) -> bool {
+        self.files.iter().any(|(_, file)| matches!(file, File::Program(_) | File::Unreadable(_)))
+    }
+
+    /// Whether it has a file, link or directory at a path from its root.
+    pub fn has(&self, path: &str) -> bool {
+        self.files.paths().any(|each| each == Path::new(path))
     }
 
     /// The image's environment, with a container's own over it.

@@ -1,6 +1,7 @@
 //! `drover fips scan`: whether programs will run in FIPS mode.
 
 mod input;
+mod objects;
 mod scanner;
 mod text;
 
@@ -73,12 +74,18 @@ pub fn run(Command::Scan(arguments): Command) -> anyhow::Result<Outcome> {
 fn read_exceptions(paths: &[PathBuf]) -> anyhow::Result<Exceptions> {
     let (mut exceptions, mut diagnostics) = (Exceptions::default(), Diagnostics::default());
     for path in paths {
-        let (name, text) = (path.to_string_lossy(), fs::read_to_string(path).with_context(|| cannot_read(path))?);
+        let (name, text) =
+            (path.to_string_lossy(), fs::read_to_string(path).with_context(|| cannot_read(path))?);
         match exceptions.add(&text) {
             Ok(idle) => diagnostics.extend(idle.into_iter().map(|key| {
-                Diagnostic::new(Severity::Warning, format!("`{key}` in {} has no effect", terminal::quoted(path)))
+                Diagnostic::new(
+                    Severity::Warning,
+                    format!("`{key}` in {} has no effect", terminal::quoted(path)),
+                )
             })),
-            Err(error) => diagnostics.push(Diagnostic::error(error.message).in_text(&name, &text, error.place)),
+            Err(error) => {
+                diagnostics.push(Diagnostic::error(error.message).in_text(&name, &text, error.place))
+            }
         }
     }
     terminal::report(&diagnostics)?;

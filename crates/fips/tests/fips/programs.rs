@@ -139,6 +139,6 @@ fn a_rust_program_passes_only_if_its_symbols_or_crates_show_that_it_carries_none
         (Elf::rust().section(".dep-v0", b"damaged"), "CannotTell RustUnknownCrypto"),
         (audited(&["aws-lc-rs", "aws-lc-sys", "aws-lc-fips-sys"]), "CannotTell RustOwnModule"),
         (module.clone(), "CannotTell RustOwnModule RustUnknownCrypto"),
-        (module.symbols(&["_ZN4sha23newE"]), "Fail RustOwnCrypto"),
+        (module.symbols(&["_ZN4sha23newE"]), "Fail RustOwnModule RustOwnCrypto"),
     ]);
 }

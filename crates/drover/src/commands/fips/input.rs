@@ -21,7 +21,7 @@ pub enum Input {
     Program,
     /// A root, or else manifests if it has no program.
     Directory,
-    /// In OCI's format or in Docker's.
+    /// Of an image, in OCI's format or in Docker's, or of a bundle.
     Archive,
     Image(Reference),
     Manifests,
@@ -35,7 +35,9 @@ impl Input {
             _ if path == Path::new("-") => Ok(Self::Manifests),
             Ok(found) if found.is_file() => Self::of_file(path),
             Ok(found) if !found.is_dir() => bail!("{} is neither a file nor a directory", quoted(path)),
-            Ok(_) if has(&"index.json") && path.join("blobs").is_dir() => Ok(Self::Image(local(Format::Layout, path))),
+            Ok(_) if has(&"index.json") && path.join("blobs").is_dir() => {
+                Ok(Self::Image(local(Format::Layout, path)))
+            }
             Ok(_) if BUNDLES.iter().any(has) => Ok(Self::Bundle),
             Ok(_) if is_manifests || KUSTOMIZATIONS.iter().any(has) => Ok(Self::Manifests),
             Ok(_) => Ok(Self::Directory),

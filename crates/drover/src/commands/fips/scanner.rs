@@ -1,13 +1,17 @@
 //! Reads each kind of input, and follows manifests and bundles to their images.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
+use drover_bundle::{Container, containers, related_images};
 use drover_fips::{Exceptions, Kind, Launch, Root, Target};
 use drover_image::{Access, Fault, Format, Reference};
+use drover_manifest::printable;
+use serde_json::Value;
 
-use super::cannot_read;
 use super::input::{Input, local};
+use super::{cannot_read, objects};
 use crate::terminal::quoted;
 
 pub struct Scanner {
@@ -17,44 +21,92 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn scan(&self, path: &Path, input: Input) -> anyhow::Result<Vec<Target>> {
-        let name = path.to_string_lossy();
         match input {
             Input::Program => {
-                let target = Target::of_program(path, &self.exceptions).with_context(|| cannot_read(path))?;
-                Ok(vec![target.with_context(|| format!("{} is a library or an object file, not a program", quoted(path)))?])
+                match Target::of_program(path, &self.exceptions).with_context(|| cannot_read(path))? {
+                    Some(target) => Ok(vec![target]),
+                    None => bail!("{} is a library or an object file, and not a program", quoted(path)),
+                }
             }
             Input::Directory => {
                 let root = Root::of_directory(path).with_context(|| cannot_read(path))?;
-                Ok(vec![root.scan(&name, Kind::Directory, &self.exceptions)])
+                if root.has_programs() {
+                    return Ok(vec![root.scan(&path.to_string_lossy(), Kind::Directory, &self.exceptions)]);
+                }
+                let objects = objects::of_manifests(path);
+                self.named(
+                    path,
+                    &objects.with_context(|| {
+                        format!("{} has no program, so it was read as manifests", quoted(path))
+                    })?,
+                )
             }
-            Input::Image(reference) => self.image(&name, &reference, &Root::pull(&reference, &self.access)?),
-            Input::Archive => {
-                let (reference, root) = self.archive(path)?;
-                self.image(&name, &reference, &root)
-            }
-            _ => anyhow::bail!("LATER"),
+            Input::Image(reference) => self.image(path, &reference, &Root::pull(&reference, &self.access)?),
+            Input::Archive => self.archive(path),
+            Input::Manifests => self.named(path, &objects::of_manifests(path)?),
+            Input::Bundle => self.named(path, &objects::of_bundle(path)?),
         }
     }
 
-    fn archive(&self, path: &Path) -> anyhow::Result<(Reference, Root)> {
-        let pull = |format| {
-            let reference = local(format, path);
-            Root::pull(&reference, &self.access).map(|root| (reference, root))
-        };
-        match pull(Format::OciArchive) {
-            Err(error) if matches!(error.fault, Fault::Missing(_)) => match pull(Format::DockerArchive) {
-                Err(second) if matches!(second.fault, Fault::Missing(_)) => Err(error.into()),
-                pulled => Ok(pulled?),
-            },
-            pulled => Ok(pulled?),
+    fn archive(&self, path: &Path) -> anyhow::Result<Vec<Target>> {
+        let mut lacks = Vec::new();
+        for reference in [Format::OciArchive, Format::DockerArchive].map(|format| local(format, path)) {
+            match Root::pull(&reference, &self.access) {
+                Err(drover_image::Error { fault: Fault::Missing(lack), .. }) => lacks.push(lack),
+                root => return self.image(path, &reference, &root?),
+            }
         }
+        let scanned = objects::of_bundle(path).and_then(|objects| self.named(path, &objects));
+        scanned.with_context(|| format!("it is no image ({}), so it was read as a bundle", lacks.join("; ")))
     }
 
-    fn image(&self, name: &str, _reference: &Reference, root: &Root) -> anyhow::Result<Vec<Target>> {
-        let mut target = root.scan(name, Kind::Image, &self.exceptions);
+    fn image(&self, path: &Path, reference: &Reference, root: &Root) -> anyhow::Result<Vec<Target>> {
+        if !root.has_programs() && (root.has("manifests") || root.has("Chart.yaml")) {
+            return self.named(path, &objects::of_bundle(Path::new(&reference.to_string()))?);
+        }
+        let mut target = root.scan(&path.to_string_lossy(), Kind::Image, &self.exceptions);
         if root.has_command() {
             target.add_container("the image's own command", root.start(&Launch::default()));
         }
         Ok(vec![target])
+    }
+
+    /// Each image that the objects name, once, with the containers that run it.
+    fn named(&self, path: &Path, objects: &[Value]) -> anyhow::Result<Vec<Target>> {
+        let mut images: BTreeMap<_, Vec<_>> =
+            related_images(objects).into_iter().map(|image| (image, Vec::new())).collect();
+        // A patch may leave the image out.
+        for container in containers(objects).into_iter().filter(|container| !container.image.is_empty()) {
+            images.entry(container.image.clone()).or_default().push(container);
+        }
+        ensure!(
+            !images.is_empty(),
+            "{} has no program and names no image, so nothing was scanned",
+            quoted(path)
+        );
+        let (skipped, wanted): (Vec<_>, Vec<_>) =
+            images.into_iter().partition(|(image, _)| self.exceptions.skips_image(image));
+        for (image, _) in skipped {
+            tracing::info!("passing over {}, which is in filter_images", printable(&image));
+        }
+        Ok(wanted.into_iter().map(|(image, containers)| self.run_by(&image, containers)).collect())
+    }
+
+    fn run_by(&self, image: &str, containers: Vec<Container>) -> Target {
+        let reference = match Reference::of_container(image) {
+            Ok(reference) => reference,
+            Err(invalid) => return Target::unread(&drover_bundle::shown_url(image), &invalid.to_string()),
+        };
+        tracing::info!("scanning {reference}");
+        let root = match Root::pull(&reference, &self.access) {
+            Ok(root) => root,
+            Err(error) => return Target::unread(image, &error.fault.to_string()),
+        };
+        let mut target = root.scan(image, Kind::Image, &self.exceptions);
+        for Container { kind, workload, name, command, args, env, working_dir, .. } in containers {
+            let start = root.start(&Launch { command, args, env, working_dir });
+            target.add_container(&format!("container {name} of {kind}/{workload}"), start);
+        }
+        target
     }
 }

@@ -14,13 +14,19 @@ pub fn of(report: &Report, colour: bool) -> String {
         "Scanned {}: {passed} passed, {failed} failed, {unknown} cannot tell",
         counted(programs().count(), "program")
     );
-    let unread = report.targets.iter().filter(|it| it.programs.is_empty() && it.verdict == Verdict::CannotTell);
+    let unread =
+        report.targets.iter().filter(|it| it.programs.is_empty() && it.verdict == Verdict::CannotTell);
     let counts = [
         (report.count(Level::Warning), "warning"),
         (report.count(Level::Excepted), "exception"),
         (unread.count(), "unread image"),
     ];
-    summary.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| format!("; {}", counted(*count, noun))));
+    summary.extend(
+        counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, noun)| format!("; {}", counted(*count, noun))),
+    );
     lines.push(summary + ".\n");
     lines.join("\n")
 }
