@@ -101,6 +101,13 @@ impl Root {
         need.names.iter().filter_map(first).min().unwrap_or(Supply::Missing)
     }
 
+    /// Whether it has the library anywhere, for the program's machine.
+    pub(crate) fn has_somewhere(&self, need: &Need, program: &Program) -> bool {
+        let named = self.libcryptos.iter().filter(|path| need.names.iter().any(|name| path.ends_with(name)));
+        let mut files = named.filter_map(|path| self.files.get(path));
+        files.any(|(_, file)| matches!(file, File::Libcrypto(library) if library.machine == program.machine))
+    }
+
     fn has_provider(&self, environment: &Environment) -> bool {
         let exists = |path: &Path| self.files.get(path).is_some();
         PROVIDERS.iter().any(|name| match environment.get("OPENSSL_MODULES") {

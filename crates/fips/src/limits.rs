@@ -10,7 +10,7 @@ pub const TEXT_BYTES: u64 = 4 << 20;
 pub const NAME_BYTES: u64 = 4096;
 
 /// The libraries of OpenSSL that one program names, and the entries kept of the loader's cache.
-pub const LIBRARIES: usize = 64;
+pub const LIBRARIES: usize = 16;
 
 /// One program in a layer, which is copied to a temporary file because it is read out of order.
 pub const PROGRAM_BYTES: u64 = 8 << 30;

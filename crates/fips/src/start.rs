@@ -141,6 +141,10 @@ impl Root {
             let insists = !need.is_linked && (is_strict || is_searching);
             match supply {
                 Supply::Module => {}
+                // A variable from a ConfigMap, which is not seen, may lead the loader to it.
+                Supply::Missing if self.has_somewhere(&need, program) && (need.is_linked || insists) => {
+                    doubt = Some(unknown(&shortfall));
+                }
                 Supply::Missing if need.is_linked || (insists && !opts_out) => {
                     return stopped(&shortfall, Rule::LibcryptoSoMissing);
                 }

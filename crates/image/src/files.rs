@@ -32,33 +32,27 @@ impl<T: Clone> Files<T> {
         is_skipped: impl Fn(&Path) -> bool,
         mut keep: impl FnMut(&Path, io::Result<&DirEntry>) -> T,
     ) -> Result<Self, Fault> {
-        let (mut tree, mut pending) = (Tree::new(), vec![PathBuf::new()]);
-        while let Some(directory) = pending.pop() {
-            let entries =
-                match fs::read_dir(root.join(&directory)).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
-                    Ok(entries) => entries,
-                    Err(cause) if directory.as_os_str().is_empty() => return Err(Fault::file(root)(cause)),
-                    Err(cause) => {
-                        tree.insert(&directory, Node::File(keep(&directory, Err(cause))))?;
-                        continue;
-                    }
-                };
-            for entry in &entries {
-                let path = directory.join(entry.file_name());
+        let mut pending = list(root, Path::new("")).map_err(Fault::file(root))?;
+        let nodes = std::iter::from_fn(|| {
+            loop {
+                let (path, entry) = pending.pop()?;
                 let node = match entry.file_type() {
                     Ok(kind) if kind.is_dir() && !is_skipped(&path) => {
-                        pending.push(path.clone());
-                        Ok(Node::Directory)
+                        list(&entry.path(), &path).map(|inside| {
+                            pending.extend(inside);
+                            Node::Directory
+                        })
                     }
                     Ok(kind) if kind.is_symlink() => fs::read_link(entry.path()).map(Node::Link),
-                    Ok(kind) if kind.is_file() => Ok(Node::File(keep(&path, Ok(entry)))),
+                    Ok(kind) if kind.is_file() => Ok(Node::File(keep(&path, Ok(&entry)))),
                     Ok(_) => continue,
                     Err(cause) => Err(cause),
                 };
-                tree.insert(&path, node.unwrap_or_else(|cause| Node::File(keep(&path, Err(cause)))))?;
+                let node = node.unwrap_or_else(|cause| Node::File(keep(&path, Err(cause))));
+                return Some((path, node));
             }
-        }
-        Ok(Self(tree))
+        });
+        Tree::of(nodes).map(Self)
     }
 
     /// The regular file that a path leads to, with its real path.
@@ -79,4 +73,13 @@ impl<T: Clone> Files<T> {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().map(|(path, _)| path)
     }
+}
+
+/// A directory's entries with their paths in the tree, the last first, so that a stack gives them in its order.
+fn list(directory: &Path, inside: &Path) -> io::Result<Vec<(PathBuf, DirEntry)>> {
+    let entries =
+        fs::read_dir(directory)?.map(|entry| entry.map(|entry| (inside.join(entry.file_name()), entry)));
+    let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_unstable_by(|(one, _), (other, _)| other.as_os_str().cmp(one.as_os_str()));
+    Ok(entries)
 }

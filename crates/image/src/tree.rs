@@ -48,11 +48,25 @@ pub(crate) fn check_depth(path: &Path) -> Result<(), Fault> {
         .ok_or(Fault::TooLarge { limit: limits::PATH_DEPTH as u64, unit: "names in one path" })
 }
 
+fn size<T>(path: &Path, node: &Node<T>) -> u64 {
+    let target = if let Node::Link(target) = node { target.as_os_str().len() } else { 0 };
+    (ENTRY_BYTES + path.as_os_str().len() + target) as u64
+}
+
 impl<T> Tree<T> {
     pub fn new() -> Self {
         let root = (PathBuf::new(), (Node::Directory, 0));
         let names = Budget::new(limits::NAME_BYTES, "bytes of file names");
         Self { nodes: BTreeMap::from([root]), layer: 0, names }
+    }
+
+    /// One layer, given with every directory. In order of path, this is several times as fast as inserting each.
+    pub fn of(nodes: impl Iterator<Item = (PathBuf, Node<T>)>) -> Result<Self, Fault> {
+        let empty = Self::new();
+        let nodes =
+            nodes.map(|(path, node)| empty.names.spend(size(&path, &node)).map(|()| (path, (node, 0))));
+        let nodes = empty.nodes.into_iter().map(Ok).chain(nodes).collect::<Result<_, _>>()?;
+        Ok(Self { nodes, ..empty })
     }
 
     /// What is inserted from now on is in a new layer.
@@ -110,8 +124,7 @@ impl<T> Tree<T> {
     }
 
     fn set(&mut self, path: &Path, node: Node<T>) -> Result<(), Fault> {
-        let target = if let Node::Link(target) = &node { target.as_os_str().len() } else { 0 };
-        self.names.spend((ENTRY_BYTES + path.as_os_str().len() + target) as u64)?;
+        self.names.spend(size(path, &node))?;
         self.nodes.insert(path.to_owned(), (node, self.layer));
         Ok(())
     }

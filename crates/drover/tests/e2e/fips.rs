@@ -80,7 +80,9 @@ fn manifests_and_bundles_are_scanned_for_each_image_that_they_name() {
     }
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {"containers": containers}});
     scratch.save("app/pod.yaml", &pod);
-    for target in ["app", "app/pod.yaml"] {
+    scratch.save("chart/templates/pod.yaml", &pod);
+    scratch.save("chart/Chart.yaml", &json!({"apiVersion": "v2", "name": "web", "version": "1.0.0"}));
+    for target in ["app", "app/pod.yaml", "chart"] {
         let said = scratch.drover(&format!("fips scan {target}")).exited(1).stdout;
         assert_has(&said, "starts      container manager of Pod/web: /manager\n");
         assert_has(&said, &format!("won't start container proxy of Pod/web: {CAUSE}\n"));

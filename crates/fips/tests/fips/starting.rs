@@ -34,27 +34,28 @@ fn only_a_program_that_insists_on_an_openssl_which_its_image_lacks_would_not_sta
         vec![Plain("lib/libcrypto.so.3", libcrypto_3())],
         vec![Plain("lib/libcrypto.so.1.1", libcrypto_1_1())],
         vec![Plain("lib/libcrypto.so.1.1", Elf::library(&["FIPS_mode"]).bytes())],
+        vec![Plain("opt/libcrypto.so.1.1", libcrypto_1_1())],
     ];
     let fixed = Elf::openssl_go("go1.21.9", FIRST_BACKEND).strings(&["libcrypto.so.1.1"]);
     let plain = |functions| Elf::go("go1.22.5", &["CGO_ENABLED=0"], functions).statically();
     let refusal = ["FIPS mode is enabled, but this binary is not compiled with FIPS compliant mode enabled"];
     for (index, (program, expected)) in [
-        (bad_program(), "NNNY?"),
-        (good_program(), "YYYYY"),
-        (fixed.bytes(), "YYYYY"),
-        (Elf::openssl_go("go1.22.5", SECOND_BACKEND).bytes(), "NYNY?"),
-        (plain(&["crypto/sha256.New"]).bytes(), "YYYYY"),
-        (plain(&["crypto/sha256.New"]).strings(&refusal).bytes(), "YYYYY"),
+        (bad_program(), "NNNY??"),
+        (good_program(), "YYYYYY"),
+        (fixed.bytes(), "YYYYYY"),
+        (Elf::openssl_go("go1.22.5", SECOND_BACKEND).bytes(), "NYNY??"),
+        (plain(&["crypto/sha256.New"]).bytes(), "YYYYYY"),
+        (plain(&["crypto/sha256.New"]).strings(&refusal).bytes(), "YYYYYY"),
         (
             plain(&["crypto/internal/backend.strictFIPSNonCompliantBinaryCheck"]).strings(&refusal).bytes(),
-            "NNNNN",
+            "NNNNNN",
         ),
-        (Elf::openssl_go("go1.22.5", "crypto/unknown.load").strict().bytes(), "?????"),
-        (Elf::default().statically().bytes(), "YYYYY"),
-        (Elf::default().needing("libcrypto.so.3").bytes(), "NY?NN"),
-        (Elf { lacks_section_headers: true, ..Elf::default() }.bytes(), "?????"),
-        (bad_program()[..300].to_vec(), "?????"),
-        (b"#!/bin/sh\nexec app".to_vec(), "?????"),
+        (Elf::openssl_go("go1.22.5", "crypto/unknown.load").strict().bytes(), "??????"),
+        (Elf::default().statically().bytes(), "YYYYYY"),
+        (Elf::default().needing("libcrypto.so.3").bytes(), "NY?NNN"),
+        (Elf { lacks_section_headers: true, ..Elf::default() }.bytes(), "??????"),
+        (bad_program()[..300].to_vec(), "??????"),
+        (b"#!/bin/sh\nexec app".to_vec(), "??????"),
     ]
     .into_iter()
     .enumerate()
