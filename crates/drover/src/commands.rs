@@ -3,9 +3,11 @@
 pub mod adopt;
 pub mod app;
 pub mod approve;
+pub mod bundle;
 pub mod check;
 pub mod config;
 pub mod controller;
+pub mod fips;
 pub mod init;
 pub mod install;
 pub mod kubectl;
@@ -14,6 +16,7 @@ pub mod plugin;
 pub mod render;
 pub mod status;
 pub mod up;
+pub mod version;
 
 use clap::ValueEnum;
 use tokio::signal::unix::{SignalKind, signal};

@@ -3,15 +3,19 @@
 //! Every manifest and layer is checked against its digest. Layers are streamed into a tree in memory, so no path
 //! or link that an image holds is ever given to the operating system.
 
+mod access;
 mod archive;
 mod challenge;
 mod credentials;
 mod digest;
 mod error;
 mod export;
+mod files;
 mod layer;
 pub mod limits;
 mod manifest;
+mod mirror;
+mod pull;
 mod reference;
 mod registry;
 mod source;
@@ -21,9 +25,15 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+pub use crate::access::{Access, PullSecret, is_loopback};
 pub use crate::credentials::auth_files;
 pub use crate::digest::Digest;
 pub use crate::error::{Error, Fault};
+pub use crate::files::Files;
+pub use crate::layer::Keep;
+pub use crate::manifest::Config;
+pub use crate::mirror::Mirror;
+pub use crate::pull::{Inspected, Pull, inspect, resolve};
 pub use crate::reference::{Format, InvalidReference, Local, Reference, Remote};
 pub use crate::store::Store;
 
