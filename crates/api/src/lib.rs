@@ -10,6 +10,7 @@ pub mod application;
 mod condition;
 pub mod machine;
 pub mod machine_config;
+pub mod operator;
 mod parts;
 pub mod policy;
 pub mod project;
@@ -80,4 +81,9 @@ pub fn policy_crds() -> Vec<CustomResourceDefinition> {
         policy::Policy::crd(),
         policy::PolicySet::crd(),
     ]
+}
+
+/// The CRDs of operators.
+pub fn operator_crds() -> Vec<CustomResourceDefinition> {
+    operator::crds()
 }
