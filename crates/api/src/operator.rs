@@ -18,7 +18,7 @@ pub use self::extension::*;
 /// The most bytes that a condition's message may have.
 pub const MESSAGE_BYTES: usize = 32_768;
 
-/// Where the ConfigMaps and Secrets that BundleDeployments name are, unless the controller is told otherwise.
+/// Where the ConfigMaps and Secrets that BundleDeployments name are.
 pub const NAMESPACE: &str = "rukpak-system";
 
 /// Leaves room in the names that are made from a BundleDeployment's, such as its Helm release's.

@@ -63,6 +63,7 @@ fn assessor(group: &str, kind: &str) -> Option<Assessor> {
         ("argoproj.io", "Application") => |object| typed(object, drover_gitops::summary::assess),
         _ if drover_sites::health::assesses(group, kind) => drover_sites::health::assess,
         _ if drover_policies::health::assesses(group, kind) => drover_policies::health::assess,
+        _ if drover_operators::health::assesses(group, kind) => drover_operators::health::assess,
         _ => return None,
     })
 }

@@ -5,6 +5,7 @@ mod connection;
 mod gitops;
 mod hollow;
 mod input;
+mod operators;
 mod screen;
 mod source;
 mod subsystems;

@@ -57,6 +57,7 @@ pub fn render(summary: &Summary, colour: bool) -> String {
     });
     let upgrades =
         summary.upgrades.iter().map(|row| (&row.name, &row.verdict, vec![text(row.state.as_deref())]));
+    let operators = summary.operators.iter().map(|row| (&row.name, &row.verdict, vec![row.kind.clone(), text(row.version.as_deref())]));
     let sections = [
         table(&["APPLICATION", "HEALTH", "SYNC", "OBJECTS"], applications, colour),
         table(&["CLUSTER", "HEALTH", "JOINED", "AVAILABLE", "VERSION", "URL"], clusters, colour),
@@ -66,6 +67,7 @@ pub fn render(summary: &Summary, colour: bool) -> String {
         table(&["MACHINESET", "HEALTH", "DESIRED", "CURRENT", "READY", "AVAILABLE"], sets, colour),
         table(&["NODE", "HEALTH", "POOL", "STATE", "CONFIG"], nodes, colour),
         table(&["HOST", "HEALTH", "NAMESPACE", "STATE", "POWER"], hosts, colour),
+        table(&["OPERATOR", "HEALTH", "KIND", "VERSION"], operators, colour),
         reasons(summary, colour),
         headline(summary, colour),
     ];

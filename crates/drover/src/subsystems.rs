@@ -17,6 +17,7 @@ pub enum Subsystem {
     Gitops,
     Sites,
     Policies,
+    Operators,
 }
 
 /// A subsystem's controllers, or one of them.
@@ -39,10 +40,12 @@ pub enum Part {
     Clusters,
     /// Placing, evaluating and rolling out policies
     Policies,
+    /// ClusterCatalogs, ClusterExtensions and BundleDeployments
+    Operators,
 }
 
 impl Subsystem {
-    pub const ALL: [Self; 5] = [Self::Nodes, Self::Machines, Self::Gitops, Self::Sites, Self::Policies];
+    pub const ALL: [Self; 6] = [Self::Nodes, Self::Machines, Self::Gitops, Self::Sites, Self::Policies, Self::Operators];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -51,6 +54,7 @@ impl Subsystem {
             Self::Gitops => "gitops",
             Self::Sites => "sites",
             Self::Policies => "policies",
+            Self::Operators => "operators",
         }
     }
 
@@ -61,6 +65,7 @@ impl Subsystem {
             Self::Gitops => drover_api::gitops_crds(),
             Self::Sites => drover_api::site_crds(),
             Self::Policies => drover_api::policy_crds(),
+            Self::Operators => drover_api::operator_crds(),
         }
     }
 
@@ -79,14 +84,15 @@ impl Subsystem {
                 cluster.create(&drover_gitops::default_project(gitops_namespace)).await?;
                 Ok(())
             }
+            Self::Operators => create_namespace(cluster, drover_api::operator::NAMESPACE).await,
             Self::Sites | Self::Policies => Ok(()),
         }
     }
 }
 
 impl Part {
-    pub const ALL: [Self; 6] =
-        [Self::Nodes, Self::Machines, Self::Gitops, Self::Hosts, Self::Clusters, Self::Policies];
+    pub const ALL: [Self; 7] =
+        [Self::Nodes, Self::Machines, Self::Gitops, Self::Hosts, Self::Clusters, Self::Policies, Self::Operators];
 
     pub fn subsystem(self) -> Subsystem {
         match self {
@@ -95,6 +101,7 @@ impl Part {
             Self::Gitops => Subsystem::Gitops,
             Self::Hosts | Self::Clusters => Subsystem::Sites,
             Self::Policies => Subsystem::Policies,
+            Self::Operators => Subsystem::Operators,
         }
     }
 }
@@ -133,6 +140,7 @@ pub async fn run(
     parts: &[Part],
     providers: Providers,
     gitops: Option<drover_gitops::Settings>,
+    operators: Option<drover_operators::Settings>,
     is_confined: bool,
 ) -> anyhow::Error {
     let mut controllers = tokio::task::JoinSet::new();
@@ -158,6 +166,9 @@ pub async fn run(
     }
     if has(Part::Clusters) {
         controllers.spawn(drover_sites::clusters::run(cluster.clone(), is_confined));
+    }
+    if let Some(settings) = operators.filter(|_| has(Part::Operators)) {
+        controllers.spawn(drover_operators::run(cluster.clone(), settings));
     }
     match controllers.join_next().await {
         Some(Err(crash)) => anyhow::Error::new(crash).context("a controller has crashed"),

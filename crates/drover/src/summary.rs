@@ -1,6 +1,7 @@
 //! The health of a whole fleet. These types are the JSON of `status`.
 
 mod clusters;
+mod operators;
 mod policies;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use kube::api::ListParams;
 use serde::Serialize;
 
 use self::clusters::{ClusterRow, Sites};
+use self::operators::{OperatorRow, Operators};
 use self::policies::{Governance, PolicyRow, UpgradeRow};
 use crate::source;
 
@@ -32,6 +34,7 @@ pub struct Objects {
     pub hosts: Vec<Arc<BareMetalHost>>,
     pub sites: Sites,
     pub governance: Governance,
+    pub operators: Operators,
 }
 
 impl Objects {
@@ -42,7 +45,8 @@ impl Objects {
         let (applications, hosts, sites) =
             tokio::try_join!(list_if_allowed(cluster), list_if_allowed(cluster), Sites::live(cluster))?;
         let governance = Governance::live(cluster).await?;
-        Ok(Self { pools, sets, machines, nodes, applications, hosts, sites, governance })
+        let operators = Operators::live(cluster).await?;
+        Ok(Self { pools, sets, machines, nodes, applications, hosts, sites, governance, operators })
     }
 
     /// As this process last saw them.
@@ -58,6 +62,7 @@ impl Objects {
             hosts: cluster.cache().list(),
             sites: Sites::cached(cluster),
             governance: Governance::cached(cluster),
+            operators: Operators::cached(cluster),
         }
     }
 }
@@ -107,6 +112,7 @@ pub struct Summary {
     pub machines: Vec<MachineRow>,
     pub nodes: Vec<NodeRow>,
     pub hosts: Vec<HostRow>,
+    pub operators: Vec<OperatorRow>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -204,6 +210,7 @@ impl Summary {
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
             nodes: objects.nodes.iter().map(|node| node_row(node, &memberships, &objects.pools)).collect(),
             hosts: objects.hosts.iter().map(|host| host_row(host)).collect(),
+            operators: objects.operators.rows(),
         };
         summary.health =
             summary.verdicts().map(|(_, verdict)| verdict.health).max().unwrap_or(Health::Healthy);
@@ -225,6 +232,7 @@ impl Summary {
             .chain(
                 self.upgrades.iter().map(|row| (format!("clustergroupupgrade/{}", row.name), &row.verdict)),
             )
+            .chain(self.operators.iter().map(|row| (format!("{}/{}", row.kind.to_lowercase(), row.name), &row.verdict)))
             .chain(self.nodes.iter().map(|row| (format!("node/{}", row.name), &row.verdict)))
             .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))

@@ -2,6 +2,7 @@
 
 mod host;
 mod instance;
+mod operator;
 
 use std::io::{self, IsTerminal};
 
@@ -21,7 +22,7 @@ use crate::terminal::{self, tamed};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What is held, as in application/clusters, clusterinstance/edge-1 or baremetalhost/node-1
+    /// What is held, as in application/clusters, clusterinstance/edge-1, baremetalhost/node-1 or clusterextension/argocd
     #[arg(value_name = "KIND/NAME")]
     owner: String,
     /// Approve only if what is held still has this digest
@@ -51,6 +52,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     if host::is_kind(kind) {
         return host::run(&arguments, name).await;
     }
+    if let Some(resource) = operator::kind(kind) {
+        return operator::run(&arguments, &resource, name).await;
+    }
     let kind = kind.to_lowercase();
     let owner = match kind
         .trim_end_matches(".argoproj.io")
@@ -65,7 +69,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             Owner::Instance(cluster, found.into())
         }
         _ => bail!(
-            "only an Application, a ClusterInstance or a BareMetalHost is held, so write application/{}",
+            "only an Application, a ClusterInstance, a BareMetalHost, a ClusterExtension or a BundleDeployment is held, so write application/{}",
             tamed(name)
         ),
     };

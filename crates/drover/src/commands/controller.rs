@@ -23,7 +23,7 @@ pub struct Arguments {
     /// How often each repository is asked for its latest revision
     #[arg(long, value_name = "SECONDS", default_value_t = 180, value_parser = clap::value_parser!(u32).range(1..))]
     poll: u32,
-    /// Where clones are kept between runs; no other controller may share it [default: a temporary directory]
+    /// Where clones and bundles are kept between runs; no other controller may share it [default: a temporary directory]
     #[arg(long, value_name = "DIR")]
     work_dir: Option<PathBuf>,
     #[command(flatten)]
@@ -60,10 +60,11 @@ async fn serve(
             false => bail!(complaint()),
         }
     }
-    let is_temporary = work_dir.is_none() && parts.contains(&Part::Gitops);
+    let is_temporary = work_dir.is_none() && [Part::Gitops, Part::Operators].iter().any(|part| parts.contains(part));
     let temporary = is_temporary.then(|| tempfile::TempDir::with_prefix("drover-")).transpose();
     let temporary = temporary.context("cannot make a temporary directory; name one with --work-dir")?;
     let cache = work_dir.or(temporary.as_ref().map(|directory| directory.path().to_owned()));
+    let operators = cache.as_ref().map(|cache| crate::operators::settings(cache.join("bundles"), false));
     let gitops =
         cache.map(|cache| Settings { namespace: gitops_namespace, ..rendering.settings(cache, poll) });
     let names: Vec<_> = parts
@@ -73,5 +74,5 @@ async fn serve(
         .collect();
     tracing::info!("running {}", names.join(", "));
     // Hollow hosts live in the state directory of `up`, so there is no provider here.
-    Err(subsystems::run(&cluster, &parts, Providers::default(), gitops, false).await)
+    Err(subsystems::run(&cluster, &parts, Providers::default(), gitops, operators, false).await)
 }

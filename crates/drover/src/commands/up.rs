@@ -38,7 +38,7 @@ pub struct Arguments {
     /// With --once, give up after this long without progress
     #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "once")]
     timeout: u32,
-    /// Dial clusters and BMCs beyond this machine
+    /// Dial clusters, BMCs and the sources of operators beyond this machine
     #[arg(long)]
     live: bool,
     #[command(flatten)]
@@ -146,7 +146,7 @@ async fn serve(
     tokio::select! {
         outcome = run_fleet(arguments, state, plane, &cluster, application, &foreign) => outcome,
         () = state.deleted() => bail!("the state directory has been deleted, so the fleet is gone"),
-        failure = subsystems::run(&cluster, &[Part::Gitops], Providers::default(), Some(settings), !arguments.live) => Err(failure),
+        failure = subsystems::run(&cluster, &[Part::Gitops], Providers::default(), Some(settings), None, !arguments.live) => Err(failure),
         () = follow => bail!("the source is no longer followed"),
     }
 }
@@ -169,6 +169,7 @@ async fn run_fleet(
     let providers = Providers(vec![Arc::new(HollowProvider(fleet.clone()))]);
     let is_ours = |part: &Part| *part != Part::Gitops && !foreign.contains(&part.subsystem());
     let parts: Vec<_> = Part::ALL.into_iter().filter(is_ours).collect();
+    let operators = crate::operators::settings(state.path().join("bundles"), !arguments.live);
     let progress = Progress { cluster, fleet: &fleet, arguments };
     let follow = async {
         if arguments.once {
@@ -180,7 +181,7 @@ async fn run_fleet(
     tokio::select! {
         outcome = follow => outcome,
         failure = plane.exited() => Err(failure.into()),
-        failure = subsystems::run(cluster, &parts, providers, None, !arguments.live) => Err(failure),
+        failure = subsystems::run(cluster, &parts, providers, None, Some(operators), !arguments.live) => Err(failure),
         _ = fleet.run_pods() => bail!("pods are no longer simulated"),
     }
 }

@@ -14,13 +14,16 @@ use crate::input::OwnKinds;
 use crate::terminal;
 
 /// Kinds that have no namespace. kustomize gives one to those that it does not know, and a server ignores it.
-const CLUSTER_SCOPED: [(&str, &str); 6] = [
+const CLUSTER_SCOPED: [(&str, &str); 9] = [
     ("", "Namespace"),
     ("machineconfiguration.openshift.io", "MachineConfig"),
     ("machineconfiguration.openshift.io", "MachineConfigPool"),
     ("cluster.open-cluster-management.io", "ManagedCluster"),
     ("cluster.open-cluster-management.io", "ManagedClusterSet"),
     ("hive.openshift.io", "ClusterImageSet"),
+    ("olm.operatorframework.io", "ClusterCatalog"),
+    ("olm.operatorframework.io", "ClusterExtension"),
+    ("core.rukpak.io", "BundleDeployment"),
 ];
 
 pub struct Packer<'a> {

@@ -18,6 +18,7 @@ pub fn all(comparison: &Comparison) -> Vec<Consequence> {
     found.extend(drover_gitops::consequences::of(comparison));
     found.extend(machines::of(comparison));
     found.extend(sites::of(comparison));
+    found.extend(drover_operators::consequences::of(comparison));
     found.extend(on_cluster(comparison, &machines::census(comparison)));
     if policies::is_concerned(comparison) {
         let clusters = sites::clusters(comparison);
