@@ -86,18 +86,12 @@ impl Pull {
         wanted: &dyn Fn(&Path) -> bool,
         mut keep: impl FnMut(&Path, &mut dyn Read) -> io::Result<T>,
     ) -> Result<Tree<Option<T>>, Fault> {
-        let layers = &self.opened.image.layers;
-        Budget::new(limits::LAYERS as u64, "layers").spend(layers.len() as u64)?;
         let files = Budget::new(limits::EXTRACTED_FILES, "files to extract");
-        let mut keep = |path: &Path, contents: &mut dyn Read| match wanted(path) {
+        let mut keep = |path: &Path, _mode, contents: &mut dyn Read| match wanted(path) {
             true => files.spend(1).and_then(|()| Ok(Some(keep(path, contents)?))),
             false => Ok(None),
         };
-        let mut tree = Tree::new();
-        for layer in layers {
-            layer::apply(layer, self.opened.source.layer(layer)?, &mut tree, &mut keep)?;
-        }
-        Ok(tree)
+        layer::apply_all(&mut self.opened, &mut keep)
     }
 }
 
