@@ -57,7 +57,10 @@ pub fn render(summary: &Summary, colour: bool) -> String {
     });
     let upgrades =
         summary.upgrades.iter().map(|row| (&row.name, &row.verdict, vec![text(row.state.as_deref())]));
-    let operators = summary.operators.iter().map(|row| (&row.name, &row.verdict, vec![row.kind.clone(), text(row.version.as_deref())]));
+    let operators = summary
+        .operators
+        .iter()
+        .map(|row| (&row.name, &row.verdict, vec![row.kind.clone(), text(row.version.as_deref())]));
     let sections = [
         table(&["APPLICATION", "HEALTH", "SYNC", "OBJECTS"], applications, colour),
         table(&["CLUSTER", "HEALTH", "JOINED", "AVAILABLE", "VERSION", "URL"], clusters, colour),

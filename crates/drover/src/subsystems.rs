@@ -45,7 +45,8 @@ pub enum Part {
 }
 
 impl Subsystem {
-    pub const ALL: [Self; 6] = [Self::Nodes, Self::Machines, Self::Gitops, Self::Sites, Self::Policies, Self::Operators];
+    pub const ALL: [Self; 6] =
+        [Self::Nodes, Self::Machines, Self::Gitops, Self::Sites, Self::Policies, Self::Operators];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -91,8 +92,15 @@ impl Subsystem {
 }
 
 impl Part {
-    pub const ALL: [Self; 7] =
-        [Self::Nodes, Self::Machines, Self::Gitops, Self::Hosts, Self::Clusters, Self::Policies, Self::Operators];
+    pub const ALL: [Self; 7] = [
+        Self::Nodes,
+        Self::Machines,
+        Self::Gitops,
+        Self::Hosts,
+        Self::Clusters,
+        Self::Policies,
+        Self::Operators,
+    ];
 
     pub fn subsystem(self) -> Subsystem {
         match self {

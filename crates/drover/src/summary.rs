@@ -232,7 +232,11 @@ impl Summary {
             .chain(
                 self.upgrades.iter().map(|row| (format!("clustergroupupgrade/{}", row.name), &row.verdict)),
             )
-            .chain(self.operators.iter().map(|row| (format!("{}/{}", row.kind.to_lowercase(), row.name), &row.verdict)))
+            .chain(
+                self.operators
+                    .iter()
+                    .map(|row| (format!("{}/{}", row.kind.to_lowercase(), row.name), &row.verdict)),
+            )
             .chain(self.nodes.iter().map(|row| (format!("node/{}", row.name), &row.verdict)))
             .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))

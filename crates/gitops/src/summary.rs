@@ -61,7 +61,8 @@ pub fn progress(application: &Application) -> (Health, String) {
 
 /// The worse of its [`progress`] and its objects' health.
 pub fn assess(application: &Application) -> (Health, String) {
-    let objects = application.status.health.as_ref().map(|health| (verdict(health.status), health.message.clone()));
+    let objects =
+        application.status.health.as_ref().map(|health| (verdict(health.status), health.message.clone()));
     let own = progress(application);
     objects.filter(|(verdict, _)| *verdict > own.0).unwrap_or(own)
 }

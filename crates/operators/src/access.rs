@@ -46,7 +46,11 @@ pub(crate) async fn of(cluster: &Cluster, is_confined: bool) -> Result<Access, E
 }
 
 /// `None` if there is no such Secret, or it is not one for registries.
-pub(crate) async fn pull_secret(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<PullSecret>, Error> {
+pub(crate) async fn pull_secret(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<PullSecret>, Error> {
     let mut data = secret(cluster, namespace, name).await?.and_then(|found| found.data).unwrap_or_default();
     let older = data.remove(".dockercfg").map(|json| [br#"{"auths":"#, &json.0[..], b"}"].concat());
     let json = data.remove(".dockerconfigjson").map(|json| json.0).or(older);

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_api::operator::{AvailabilityMode, CATALOG_NAME_LABEL, CatalogImage, CatalogSource, ClusterCatalog};
+use drover_api::operator::{
+    AvailabilityMode, CATALOG_NAME_LABEL, CatalogImage, CatalogSource, ClusterCatalog,
+};
 use drover_bundle::{Access, Catalog};
 use drover_kubernetes::{Error, Key, Next, Queue};
 use drover_manifest::counted;
@@ -49,7 +51,8 @@ impl Shelf {
     pub fn get(&self, catalog: &ClusterCatalog) -> Option<Result<Unpacked, Obstacle>> {
         let entries = self.0.lock();
         let entry = entries.get(&catalog.name_any()).filter(|entry| entry.uid == catalog.metadata.uid)?;
-        let (_, fault) = entry.seen.as_ref().filter(|(generation, _)| *generation == catalog.metadata.generation)?;
+        let (_, fault) =
+            entry.seen.as_ref().filter(|(generation, _)| *generation == catalog.metadata.generation)?;
         entry.served.clone().map(Ok).or(fault.clone().map(Err))
     }
 }
@@ -90,9 +93,16 @@ async fn pass(context: &Arc<Context>, waker: Waker, on_change: &impl Fn()) -> Re
     Ok(due.map_or(Next::OnChange, |due| Next::After(due.saturating_duration_since(Instant::now()))))
 }
 
-fn poll(context: &Arc<Context>, catalog: &ClusterCatalog, entry: &mut Entry, waker: &Waker) -> Option<Result<(), Obstacle>> {
+fn poll(
+    context: &Arc<Context>,
+    catalog: &ClusterCatalog,
+    entry: &mut Entry,
+    waker: &Waker,
+) -> Option<Result<(), Obstacle>> {
     let image = &catalog.spec.source.image;
-    let interval = image.poll_interval_minutes.map(|minutes| Duration::from_secs(minutes.unsigned_abs().saturating_mul(60)));
+    let interval = image
+        .poll_interval_minutes
+        .map(|minutes| Duration::from_secs(minutes.unsigned_abs().saturating_mul(60)));
     let reference = pinned(catalog).filter(|_| interval.is_none()).unwrap_or(&image.reference).clone();
     let work = || unpack(context.clone(), reference, entry.served.clone());
     let outcome = entry.job.poll(&json!(image).to_string(), |_| interval, waker, work)?;
@@ -104,12 +114,20 @@ fn poll(context: &Arc<Context>, catalog: &ClusterCatalog, entry: &mut Entry, wak
 fn pinned(catalog: &ClusterCatalog) -> Option<&String> {
     let status = catalog.status.as_ref()?;
     let progressing = status.conditions.iter().find(|each| each.type_ == PROGRESSING)?;
-    let is_current = progressing.reason == SUCCEEDED && progressing.observed_generation == catalog.metadata.generation;
+    let is_current =
+        progressing.reason == SUCCEEDED && progressing.observed_generation == catalog.metadata.generation;
     Some(&status.resolved_source.as_ref().filter(|_| is_current)?.image.reference)
 }
 
-async fn unpack(context: Arc<Context>, reference: String, last: Option<Unpacked>) -> Result<Unpacked, Obstacle> {
-    let access = Access { image: access::of(&context.cluster, context.settings.is_confined).await?, ..Access::default() };
+async fn unpack(
+    context: Arc<Context>,
+    reference: String,
+    last: Option<Unpacked>,
+) -> Result<Unpacked, Obstacle> {
+    let access = Access {
+        image: access::of(&context.cluster, context.settings.is_confined).await?,
+        ..Access::default()
+    };
     blocking(move || {
         let resolved = context.fetcher.resolve_image(&reference, &access)?;
         match last.filter(|last| last.resolved == resolved) {
@@ -120,10 +138,16 @@ async fn unpack(context: Arc<Context>, reference: String, last: Option<Unpacked>
     .await
 }
 
-fn reported(catalog: &ClusterCatalog, outcome: Option<Result<(), Obstacle>>, served: Option<&Unpacked>, now: Timestamp) -> ClusterCatalog {
+fn reported(
+    catalog: &ClusterCatalog,
+    outcome: Option<Result<(), Obstacle>>,
+    served: Option<&Unpacked>,
+    now: Timestamp,
+) -> ClusterCatalog {
     let mut updated = catalog.clone();
     let status = updated.status.get_or_insert_default();
-    let mut conditions = Conditions { all: &mut status.conditions, generation: catalog.metadata.generation, now };
+    let mut conditions =
+        Conditions { all: &mut status.conditions, generation: catalog.metadata.generation, now };
     let is_off = catalog.spec.availability_mode == AvailabilityMode::Unavailable;
     match outcome {
         _ if is_off => conditions.set(PROGRESSING, Some(true), SUCCEEDED, "it is turned off"),
@@ -135,10 +159,16 @@ fn reported(catalog: &ClusterCatalog, outcome: Option<Result<(), Obstacle>>, ser
     }
     match served {
         Some(Unpacked { index, .. }) => {
-            let message = format!("it has {} and {}", counted(index.packages(), "package"), counted(index.bundles(), "bundle"));
+            let message = format!(
+                "it has {} and {}",
+                counted(index.packages(), "package"),
+                counted(index.bundles(), "bundle")
+            );
             conditions.set(SERVING, Some(true), "Available", &message);
         }
-        None if is_off => conditions.set(SERVING, Some(false), "UserSpecifiedUnavailable", "it is turned off"),
+        None if is_off => {
+            conditions.set(SERVING, Some(false), "UserSpecifiedUnavailable", "it is turned off")
+        }
         None => conditions.set(SERVING, Some(false), "Unavailable", "it is not unpacked"),
     }
     let source = served.map(|served| CatalogSource {

@@ -29,7 +29,8 @@ impl Conditions<'_> {
     pub fn set(&mut self, kind: &str, holds: Option<bool>, reason: &str, message: &str) {
         let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
         let old = self.all.iter_mut().find(|old| old.type_ == kind);
-        let since = old.as_ref().filter(|old| old.status == status).map(|old| old.last_transition_time.clone());
+        let since =
+            old.as_ref().filter(|old| old.status == status).map(|old| old.last_transition_time.clone());
         let condition = Condition {
             type_: kind.to_owned(),
             status: status.to_owned(),
@@ -61,7 +62,9 @@ impl Conditions<'_> {
     /// Sets Progressing, Healthy, FIPSCompatible and the hold.
     pub fn report(&mut self, report: &Report, hold: &mut Option<Hold>) {
         match &report.health {
-            (Health::Healthy | Health::Paused, _) => self.set(HEALTHY, Some(true), HEALTHY, "its workloads are ready"),
+            (Health::Healthy | Health::Paused, _) => {
+                self.set(HEALTHY, Some(true), HEALTHY, "its workloads are ready")
+            }
             (Health::Progressing, message) => self.set(HEALTHY, None, ROLLING_OUT, message),
             (Health::Degraded, message) => self.set(HEALTHY, Some(false), "Unhealthy", message),
         }
@@ -78,7 +81,8 @@ impl Conditions<'_> {
         }
         hold.clone_from(&report.hold);
         let Some(assurance) = &report.fips else { return self.all.retain(|each| each.type_ != FIPS) };
-        let holds = (assurance.standing != Standing::CannotTell).then_some(assurance.standing == Standing::Starts);
+        let holds =
+            (assurance.standing != Standing::CannotTell).then_some(assurance.standing == Standing::Starts);
         self.set(FIPS, holds, &format!("{:?}", assurance.standing), &assurance.message);
     }
 }

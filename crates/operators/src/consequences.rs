@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::KEEP_CRDS;
 use crate::health::{CATALOG, DEPLOYMENT, EXTENSION};
 
-const FIXED: &Fixed = &[(EXTENSION, &["/spec/namespace", "/spec/serviceAccount/name", "/spec/source/catalog/packageName"])];
+const FIXED: &Fixed =
+    &[(EXTENSION, &["/spec/namespace", "/spec/serviceAccount/name", "/spec/source/catalog/packageName"])];
 
 /// The fields that choose or shape a bundle.
 const CHOOSING: [&str; 4] = ["source", "config", "provisionerClassName", "installNamespace"];
@@ -16,7 +17,9 @@ const CHOOSING: [&str; 4] = ["source", "config", "provisionerClassName", "instal
 pub fn of(comparison: &Comparison) -> Vec<Consequence> {
     let summary = "a field that is immutable changes, so the update fails";
     let mut found = general::fixed_fields(comparison, FIXED, Effect::Refused, summary);
-    let is_refused = |change: &&Change| found.iter().any(|each| each.subjects.iter().any(|subject| subject.name == change.object.name()));
+    let is_refused = |change: &&Change| {
+        found.iter().any(|each| each.subjects.iter().any(|subject| subject.name == change.object.name()))
+    };
     let extensions = comparison.changes_to(EXTENSION).filter(|change| !is_refused(change));
     let installs: Vec<_> = extensions.chain(comparison.changes_to(DEPLOYMENT)).filter_map(install).collect();
     found.extend(installs);
@@ -27,10 +30,14 @@ pub fn of(comparison: &Comparison) -> Vec<Consequence> {
 fn install(change: &Change) -> Option<Consequence> {
     let on = |effect, summary: &str| Some(Consequence::on(&change.object, effect, summary));
     match change.values() {
-        [Some(old), None] if text(&old["metadata"]["annotations"][KEEP_CRDS]) == "true" => {
-            on(Effect::MayDestroy, "uninstalled; its CRDs stay, and any volume or namespace of its own is held for an approval")
-        }
-        [Some(_), None] => on(Effect::Destroy, "uninstalled with its CRDs; one that still has objects is held for an approval"),
+        [Some(old), None] if text(&old["metadata"]["annotations"][KEEP_CRDS]) == "true" => on(
+            Effect::MayDestroy,
+            "uninstalled; its CRDs stay, and any volume or namespace of its own is held for an approval",
+        ),
+        [Some(_), None] => on(
+            Effect::Destroy,
+            "uninstalled with its CRDs; one that still has objects is held for an approval",
+        ),
         [Some(old), Some(new)] => {
             let causes = changed(&old, &new, &CHOOSING);
             let summary = "may move to another bundle, which restarts its pods; a CRD that it drops is held if it has objects";
@@ -63,7 +70,9 @@ mod tests {
 
     fn object(kind: &str, annotations: Value, spec: Value) -> Vec<Value> {
         let metadata = json!({"name": "a", "annotations": annotations});
-        vec![json!({"apiVersion": "olm.operatorframework.io/v1", "kind": kind, "metadata": metadata, "spec": spec})]
+        vec![
+            json!({"apiVersion": "olm.operatorframework.io/v1", "kind": kind, "metadata": metadata, "spec": spec}),
+        ]
     }
 
     #[test]
@@ -72,7 +81,8 @@ mod tests {
             let source = json!({"catalog": {"packageName": package, "version": version}});
             object("ClusterExtension", json!({KEEP_CRDS: keeps}), json!({"source": source}))
         };
-        let catalog = |image: &str| object("ClusterCatalog", json!({}), json!({"source": {"image": {"ref": image}}}));
+        let catalog =
+            |image: &str| object("ClusterCatalog", json!({}), json!({"source": {"image": {"ref": image}}}));
         for (old, new, expected) in [
             (extension("a", "1", ""), vec![], Some(Effect::Destroy)),
             (extension("a", "1", "true"), vec![], Some(Effect::MayDestroy)),

@@ -59,9 +59,11 @@ pub(crate) trait Installing: Kind + PartialEq {
 /// Runs the controllers of all three kinds for ever.
 pub async fn run(cluster: Cluster, settings: Settings) {
     let config_maps = Cache::watching(Api::namespaced(cluster.client(), NAMESPACE), "");
-    let (fetcher, watches, shelf) = (Fetcher::new(settings.cache.clone()), Watches::default(), Shelf::default());
+    let (fetcher, watches, shelf) =
+        (Fetcher::new(settings.cache.clone()), Watches::default(), Shelf::default());
     let context = Arc::new(Context { cluster, settings, fetcher, watches, shelf, config_maps });
-    let (extensions, deployments) = (Loop::<ClusterExtension>::new(&context), Loop::<BundleDeployment>::new(&context));
+    let (extensions, deployments) =
+        (Loop::<ClusterExtension>::new(&context), Loop::<BundleDeployment>::new(&context));
     let catalogs = context.cluster.cache::<ClusterCatalog>();
     let (on_catalog, on_map) = (extensions.waking_all(), deployments.waking_all());
     catalogs.on_change(move |_| on_catalog());
@@ -98,7 +100,8 @@ impl State {
     fn note_repair(&mut self) {
         let now = Instant::now();
         let before = self.repairs.take().filter(|repairs| now - repairs.last < FIGHT_GAP);
-        let (count, first) = before.map_or((1, now), |repairs| (repairs.count.saturating_add(1), repairs.first));
+        let (count, first) =
+            before.map_or((1, now), |repairs| (repairs.count.saturating_add(1), repairs.first));
         self.repairs = Some(Repairs { count, first, last: now });
     }
 
@@ -118,7 +121,12 @@ impl State {
 
 impl<K: Installing> Loop<K> {
     fn new(context: &Arc<Context>) -> Self {
-        Self { context: context.clone(), cache: context.cluster.cache(), queue: Queue::default(), states: Mutex::default() }
+        Self {
+            context: context.clone(),
+            cache: context.cluster.cache(),
+            queue: Queue::default(),
+            states: Mutex::default(),
+        }
     }
 
     fn waking_all(&self) -> impl Fn() + Send + Sync + use<K> {
@@ -179,7 +187,9 @@ impl<K: Installing> Loop<K> {
                 state.next(object.meta().generation, report.is_at_rest())
             }
             // The server is busy or away, which says nothing of the owner.
-            Err(installer::Error::Request(error)) if error.is_stale() || !is_lasting(&error) => return Err(error),
+            Err(installer::Error::Request(error)) if error.is_stale() || !is_lasting(&error) => {
+                return Err(error);
+            }
             Err(error) => {
                 updated.conditions(now).stopped(&Obstacle::retrying(error));
                 state.memory = Memory::default();

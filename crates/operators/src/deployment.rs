@@ -42,7 +42,10 @@ impl Installing for BundleDeployment {
         let spec = &self.spec;
         let asked = json!([spec.source, spec.config, spec.provisioner_class_name, spec.install_namespace]);
         let switch = spec.preflight.as_ref().and_then(|preflight| preflight.crd_upgrade_safety.as_ref());
-        Owner { checks_crds: !switch.is_some_and(|switch| switch.disabled), ..Owner::new(self, &spec.install_namespace, &asked) }
+        Owner {
+            checks_crds: !switch.is_some_and(|switch| switch.disabled),
+            ..Owner::new(self, &spec.install_namespace, &asked)
+        }
     }
 
     fn wish(&self, context: &Context, _: &Ledger) -> (Wish, ()) {
@@ -55,7 +58,11 @@ impl Installing for BundleDeployment {
     }
 
     fn conditions(&mut self, now: Timestamp) -> Conditions<'_> {
-        Conditions { all: &mut self.status.get_or_insert_default().conditions, generation: self.metadata.generation, now }
+        Conditions {
+            all: &mut self.status.get_or_insert_default().conditions,
+            generation: self.metadata.generation,
+            now,
+        }
     }
 
     fn report(&mut self, report: &Report, (): (), now: Timestamp) {
@@ -63,27 +70,44 @@ impl Installing for BundleDeployment {
         let (status, generation) = (self.status.get_or_insert_default(), self.metadata.generation);
         let mut conditions = Conditions { all: &mut status.conditions, generation, now };
         let obstacle = match &report.progress {
-            Progress::Stopped(obstacle) | Progress::CutOff(obstacle) | Progress::Held(obstacle, ..) => Some(obstacle),
+            Progress::Stopped(obstacle) | Progress::CutOff(obstacle) | Progress::Held(obstacle, ..) => {
+                Some(obstacle)
+            }
             _ => None,
         };
         match (obstacle, &report.progress) {
-            (Some(Obstacle { stage: Stage::Source, message, .. }), _) => conditions.set(UNPACKED, Some(false), "UnpackFailed", message),
+            (Some(Obstacle { stage: Stage::Source, message, .. }), _) => {
+                conditions.set(UNPACKED, Some(false), "UnpackFailed", message)
+            }
             (_, Progress::Unknown | Progress::Working(_)) if conditions.current(UNPACKED).is_some() => {}
-            (_, Progress::Unknown | Progress::Working(_)) => conditions.set(UNPACKED, Some(false), "Unpacking", "it is being fetched"),
+            (_, Progress::Unknown | Progress::Working(_)) => {
+                conditions.set(UNPACKED, Some(false), "Unpacking", "it is being fetched")
+            }
             _ => {
                 conditions.set(UNPACKED, Some(true), "UnpackSuccessful", "it is unpacked");
                 match obstacle.filter(|obstacle| obstacle.stage == Stage::Content) {
-                    Some(obstacle) => conditions.set(VALID, Some(false), "BundleLoadFailed", &obstacle.message),
+                    Some(obstacle) => {
+                        conditions.set(VALID, Some(false), "BundleLoadFailed", &obstacle.message)
+                    }
                     None => conditions.set(VALID, Some(true), "UnpackSuccessful", "it is rendered"),
                 }
             }
         }
         match (&report.installed, obstacle) {
             (Some(revision), _) => {
-                conditions.set(INSTALLED, Some(true), "InstallationSucceeded", &format!("{} is installed", revision.title()));
+                conditions.set(
+                    INSTALLED,
+                    Some(true),
+                    "InstallationSucceeded",
+                    &format!("{} is installed", revision.title()),
+                );
             }
-            (None, Some(obstacle)) => conditions.set(INSTALLED, Some(false), "InstallFailed", &obstacle.message),
-            (None, None) => conditions.set(INSTALLED, None, "InstallationStatusUnknown", "no bundle is installed"),
+            (None, Some(obstacle)) => {
+                conditions.set(INSTALLED, Some(false), "InstallFailed", &obstacle.message)
+            }
+            (None, None) => {
+                conditions.set(INSTALLED, None, "InstallationStatusUnknown", "no bundle is installed")
+            }
         }
         conditions.report(report, &mut status.hold);
         if let Some(revision) = report.installed.as_ref().filter(|revision| revision.asked == asked) {
@@ -100,21 +124,39 @@ fn pinned(mut source: BundleSource, resolved: &str) -> BundleSource {
     source
 }
 
-fn request(deployment: &BundleDeployment, find: impl Fn(&str) -> Result<Arc<ConfigMap>, Obstacle>) -> Result<Request, Obstacle> {
+fn request(
+    deployment: &BundleDeployment,
+    find: impl Fn(&str) -> Result<Arc<ConfigMap>, Obstacle>,
+) -> Result<Request, Obstacle> {
     let (spec, written) = (&deployment.spec, &deployment.spec.source);
     let provisioner = &spec.provisioner_class_name;
-    let format = format_of(provisioner).ok_or_else(|| Obstacle::blocked(format!("drover has no provisioner {provisioner}")))?;
+    let format = format_of(provisioner)
+        .ok_or_else(|| Obstacle::blocked(format!("drover has no provisioner {provisioner}")))?;
     let (source, identity, is_fixed) = match (&written.image, &written.git, &written.http) {
-        (Some(image), ..) => (Source::Image(image.reference.clone()), json!(image.reference), image.reference.contains('@')),
+        (Some(image), ..) => {
+            (Source::Image(image.reference.clone()), json!(image.reference), image.reference.contains('@'))
+        }
         (_, Some(git), _) => {
             let GitRef { branch, tag, commit } = git.reference.clone();
             let (is_fixed, revision) = (commit.is_some(), commit.or(tag).or(branch).unwrap_or_default());
             let identity = json!([git.repository, revision, git.directory]);
-            (Source::Git { repository: git.repository.clone(), revision, directory: git.directory.clone() }, identity, is_fixed)
+            (
+                Source::Git {
+                    repository: git.repository.clone(),
+                    revision,
+                    directory: git.directory.clone(),
+                },
+                identity,
+                is_fixed,
+            )
         }
         (.., Some(http)) => (Source::Http { url: http.url.clone() }, json!(http.url), false),
         _ => {
-            let maps: Vec<_> = written.config_maps.iter().map(|each| find(&each.config_map.name)).collect::<Result<_, _>>()?;
+            let maps: Vec<_> = written
+                .config_maps
+                .iter()
+                .map(|each| find(&each.config_map.name))
+                .collect::<Result<_, _>>()?;
             let contents: Vec<_> = maps.iter().map(|map| (&map.data, &map.binary_data)).collect();
             (Source::Files(files(&written.config_maps, &maps)?), json!([written.config_maps, contents]), true)
         }
@@ -133,7 +175,12 @@ fn request(deployment: &BundleDeployment, find: impl Fn(&str) -> Result<Arc<Conf
         is_fixed,
         source,
         format: Some(format),
-        target: Target { name: deployment.name_any(), namespace: spec.install_namespace.clone(), values, ..Target::default() },
+        target: Target {
+            name: deployment.name_any(),
+            namespace: spec.install_namespace.clone(),
+            values,
+            ..Target::default()
+        },
         package: String::new(),
         bundle: None,
         image: written.image.clone(),
@@ -145,9 +192,17 @@ fn files(sources: &[ConfigMapSource], maps: &[Arc<ConfigMap>]) -> Result<Files, 
     let mut files = Files::new();
     for (source, map) in sources.iter().zip(maps) {
         let texts = map.data.iter().flatten().map(|(key, text)| (key, text.as_bytes()));
-        for (key, bytes) in texts.chain(map.binary_data.iter().flatten().map(|(key, bytes)| (key, &bytes.0[..]))) {
-            let parts: Vec<_> = source.path.split('/').filter(|part| !["", "."].contains(part)).chain([key.as_str()]).collect();
-            let refused = |why| Obstacle::blocked(format!("the file {} {why}", parts.join("/"))).at(Stage::Content);
+        for (key, bytes) in
+            texts.chain(map.binary_data.iter().flatten().map(|(key, bytes)| (key, &bytes.0[..])))
+        {
+            let parts: Vec<_> = source
+                .path
+                .split('/')
+                .filter(|part| !["", "."].contains(part))
+                .chain([key.as_str()])
+                .collect();
+            let refused =
+                |why| Obstacle::blocked(format!("the file {} {why}", parts.join("/"))).at(Stage::Content);
             if parts.contains(&"..") {
                 return Err(refused("would be outside the bundle"));
             }
@@ -175,7 +230,10 @@ mod tests {
 
     #[test]
     fn config_maps_become_files_inside_the_bundle() {
-        let Source::Files(files) = requested(maps(&["", "./manifests/"]), Value::Null).ok().unwrap().source else { unreachable!() };
+        let Source::Files(files) = requested(maps(&["", "./manifests/"]), Value::Null).ok().unwrap().source
+        else {
+            unreachable!()
+        };
         assert_eq!(Vec::from_iter(files.keys()), ["a.yaml", "manifests/a.yaml"]);
         for (source, config, complaint) in [
             (maps(&["a/../.."]), Value::Null, "outside the bundle"),

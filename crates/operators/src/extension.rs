@@ -1,8 +1,8 @@
 //! ClusterExtensions: choosing a bundle from the catalogs, and their status.
 
 use drover_api::operator::{
-    AvailabilityMode, BundleMetadata, CATALOG_NAME_LABEL, ClusterCatalog, ClusterExtension, Enforcement, InstallStatus,
-    UpgradeConstraintPolicy,
+    AvailabilityMode, BundleMetadata, CATALOG_NAME_LABEL, ClusterCatalog, ClusterExtension, Enforcement,
+    InstallStatus, UpgradeConstraintPolicy,
 };
 use drover_bundle::{Installed, Offer, Query, Resolved, Source, Target};
 use drover_kubernetes::selector::Selector;
@@ -29,11 +29,14 @@ impl Installing for ClusterExtension {
     fn owner(&self) -> Owner {
         let spec = &self.spec;
         let owner = Owner::new(self, &spec.namespace, &json!([spec.source, spec.config]));
-        let enforcement = spec.install.as_ref().map(|install| install.preflight.crd_upgrade_safety.enforcement);
+        let enforcement =
+            spec.install.as_ref().map(|install| install.preflight.crd_upgrade_safety.enforcement);
         Owner {
             account: spec.service_account.as_ref().map(|account| account.name.clone()),
             checks_crds: enforcement != Some(Enforcement::None),
-            deadline: spec.progress_deadline_minutes.map_or(owner.deadline, |minutes| SignedDuration::from_mins(minutes.into())),
+            deadline: spec
+                .progress_deadline_minutes
+                .map_or(owner.deadline, |minutes| SignedDuration::from_mins(minutes.into())),
             ..owner
         }
     }
@@ -47,18 +50,25 @@ impl Installing for ClusterExtension {
     }
 
     fn conditions(&mut self, now: Timestamp) -> Conditions<'_> {
-        Conditions { all: &mut self.status.get_or_insert_default().conditions, generation: self.metadata.generation, now }
+        Conditions {
+            all: &mut self.status.get_or_insert_default().conditions,
+            generation: self.metadata.generation,
+            now,
+        }
     }
 
     fn report(&mut self, report: &Report, resolved: Self::Notes, now: Timestamp) {
         let status = self.status.get_or_insert_default();
-        let mut conditions = Conditions { all: &mut status.conditions, generation: self.metadata.generation, now };
+        let mut conditions =
+            Conditions { all: &mut status.conditions, generation: self.metadata.generation, now };
         match (&report.installed, &report.progress) {
             (Some(revision), _) => {
                 let message = format!("{} is installed, from {}", revision.title(), revision.resolved);
                 conditions.set(INSTALLED, Some(true), SUCCEEDED, &message);
             }
-            (None, Progress::Stopped(_)) => conditions.set(INSTALLED, Some(false), "Failed", "no bundle is installed"),
+            (None, Progress::Stopped(_)) => {
+                conditions.set(INSTALLED, Some(false), "Failed", "no bundle is installed")
+            }
             (None, _) => conditions.set(INSTALLED, Some(false), "Absent", "no bundle is installed"),
         }
         conditions.report(report, &mut status.hold);
@@ -67,12 +77,17 @@ impl Installing for ClusterExtension {
             deprecations(&mut conditions, resolved.as_ref(), installed);
         }
         // What was last installed still decides the upgrade edges if the records have been lost.
-        status.install = installed.map(|bundle| InstallStatus { bundle: bundle.clone() }).or(status.install.take());
+        status.install =
+            installed.map(|bundle| InstallStatus { bundle: bundle.clone() }).or(status.install.take());
     }
 }
 
 /// `None` while a catalog that might have the package is being unpacked.
-fn resolve(extension: &ClusterExtension, context: &Context, ledger: &Ledger) -> Result<Option<Resolved>, Obstacle> {
+fn resolve(
+    extension: &ClusterExtension,
+    context: &Context,
+    ledger: &Ledger,
+) -> Result<Option<Resolved>, Obstacle> {
     let filter = &extension.spec.source.catalog;
     let selector = Selector::new(&filter.selector.clone().unwrap_or_default()).map_err(Obstacle::blocked)?;
     let mut catalogs = Vec::new();
@@ -100,13 +115,17 @@ fn resolve(extension: &ClusterExtension, context: &Context, ledger: &Ledger) -> 
         installed: installed.as_ref(),
         is_self_certified: filter.upgrade_constraint_policy == UpgradeConstraintPolicy::SelfCertified,
     };
-    let offers: Vec<_> = catalogs.iter().map(|(name, priority, catalog)| Offer { name, priority: *priority, catalog }).collect();
+    let offers: Vec<_> = catalogs
+        .iter()
+        .map(|(name, priority, catalog)| Offer { name, priority: *priority, catalog })
+        .collect();
     drover_bundle::resolve(&query, &offers).map(Some).map_err(Obstacle::retrying)
 }
 
 fn request(extension: &ClusterExtension, resolved: &Resolved) -> Result<Request, Obstacle> {
     let spec = &extension.spec;
-    let mut target = Target { name: extension.name_any(), namespace: spec.namespace.clone(), ..Target::default() };
+    let mut target =
+        Target { name: extension.name_any(), namespace: spec.namespace.clone(), ..Target::default() };
     let inline = spec.config.as_ref().map(|config| &config.inline);
     if let Some(inline) = inline {
         let invalid = |error| Obstacle { reason: Reason::InvalidConfiguration, ..Obstacle::blocked(error) };
@@ -125,16 +144,24 @@ fn request(extension: &ClusterExtension, resolved: &Resolved) -> Result<Request,
     })
 }
 
-fn deprecations(conditions: &mut Conditions<'_>, resolved: Option<&Resolved>, installed: Option<&BundleMetadata>) {
+fn deprecations(
+    conditions: &mut Conditions<'_>,
+    resolved: Option<&Resolved>,
+    installed: Option<&BundleMetadata>,
+) {
     let found = resolved.map(|resolved| &resolved.deprecations);
-    let is_installed = resolved.zip(installed).is_some_and(|(resolved, installed)| resolved.name == installed.name);
+    let is_installed =
+        resolved.zip(installed).is_some_and(|(resolved, installed)| resolved.name == installed.name);
     let package = found.map(|found| Vec::from_iter(found.package.clone()));
     let channels = found.map(|found| found.channels.clone());
     let bundle = found.filter(|_| is_installed).map(|found| Vec::from_iter(found.bundle.clone()));
-    let all = found.map(|_| [&package, &channels, &bundle].into_iter().flatten().flatten().cloned().collect());
+    let all =
+        found.map(|_| [&package, &channels, &bundle].into_iter().flatten().flatten().cloned().collect());
     for (of, messages) in [("", all), ("Package", package), ("Channel", channels), ("Bundle", bundle)] {
         let (holds, reason, message) = match messages {
-            None if of == "Bundle" && installed.is_none() => (None, "Absent", "no bundle is installed".to_owned()),
+            None if of == "Bundle" && installed.is_none() => {
+                (None, "Absent", "no bundle is installed".to_owned())
+            }
             None => (None, "DeprecationStatusUnknown", "no catalog says".to_owned()),
             Some(messages) if messages.is_empty() => (Some(false), "NotDeprecated", String::new()),
             Some(messages) => (Some(true), "Deprecated", messages.join("\n")),

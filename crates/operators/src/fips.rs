@@ -69,7 +69,11 @@ pub(crate) enum Clearance {
 }
 
 /// `None` if the cluster is not in FIPS mode.
-pub(crate) async fn scan(context: Arc<Context>, owner: Owner, objects: Vec<Value>) -> Result<Option<Arc<Scan>>, Obstacle> {
+pub(crate) async fn scan(
+    context: Arc<Context>,
+    owner: Owner,
+    objects: Vec<Value>,
+) -> Result<Option<Arc<Scan>>, Obstacle> {
     let cluster = &context.cluster;
     if owner.annotation(ANNOTATION) != "true" && !is_fips(cluster).await? {
         return Ok(None);
@@ -94,17 +98,24 @@ pub(crate) async fn scan(context: Arc<Context>, owner: Owner, objects: Vec<Value
 
 /// For how long a scan stands while its revision waits. Another pulls every image again.
 pub(crate) fn lifetime(scan: Option<&Scan>) -> Duration {
-    let is_whole = scan.is_some_and(|scan| !scan.iter().any(|(_, verdict)| matches!(verdict, Verdict::Unread(_))));
+    let is_whole =
+        scan.is_some_and(|scan| !scan.iter().any(|(_, verdict)| matches!(verdict, Verdict::Unread(_))));
     Duration::from_secs(if is_whole { 3600 } else { 60 })
 }
 
 async fn is_fips(cluster: &Cluster) -> Result<bool, Error> {
-    let installed = Place::core("ConfigMap", "kube-system", "cluster-config-v1").read(cluster, Extent::Whole).await?;
+    let installed =
+        Place::core("ConfigMap", "kube-system", "cluster-config-v1").read(cluster, Extent::Whole).await?;
     if installed.is_some_and(|map| asks_for_fips(text(&map["data"]["install-config"]))) {
         return Ok(true);
     }
     let configs = Place::all("machineconfiguration.openshift.io/v1", "MachineConfig", "machineconfigs");
-    Ok(configs.list(cluster, Extent::Whole, "").await?.iter().flatten().any(|config| config["spec"]["fips"] == true))
+    Ok(configs
+        .list(cluster, Extent::Whole, "")
+        .await?
+        .iter()
+        .flatten()
+        .any(|config| config["spec"]["fips"] == true))
 }
 
 fn asks_for_fips(install_config: &str) -> bool {
@@ -128,21 +139,30 @@ fn pull_secrets(objects: &[Value]) -> BTreeSet<(String, String)> {
 
 /// An image that could not be read is held too, or a registry's bad minute would let anything in.
 pub(crate) fn decide(owner: &Owner, revision: &str, scan: &Scan) -> Clearance {
-    let mut findings: Vec<_> = scan.iter().filter_map(|(container, verdict)| Finding::of(container, verdict)).collect();
-    findings.sort_by_key(|each| std::cmp::Reverse((each.holds == Some(Reason::Blocked), each.holds.is_some())));
+    let mut findings: Vec<_> =
+        scan.iter().filter_map(|(container, verdict)| Finding::of(container, verdict)).collect();
+    findings
+        .sort_by_key(|each| std::cmp::Reverse((each.holds == Some(Reason::Blocked), each.holds.is_some())));
     let Some(gravest) = findings.first() else {
-        let message = format!("the programs of {} would start in FIPS mode", counted(scan.len(), "container"));
+        let message =
+            format!("the programs of {} would start in FIPS mode", counted(scan.len(), "container"));
         return Clearance::Granted(Assurance { standing: Standing::Starts, message });
     };
-    let standing = if gravest.holds == Some(Reason::Blocked) { Standing::WouldNotStart } else { Standing::CannotTell };
+    let standing =
+        if gravest.holds == Some(Reason::Blocked) { Standing::WouldNotStart } else { Standing::CannotTell };
     let assurance = Assurance { standing, message: listed(findings.iter().map(|each| &each.message), NAMED) };
     let held = findings.iter().filter(|each| each.holds.is_some());
-    let names: Vec<_> = held.clone().map(|each| format!("{} {} {:?}", each.id, each.container, each.holds)).collect();
+    let names: Vec<_> =
+        held.clone().map(|each| format!("{} {} {:?}", each.id, each.container, each.holds)).collect();
     let digest = holds::digest(names.iter().map(String::as_str).chain([owner.uid.as_str(), revision]));
     let is_approved = owner.approves(&digest);
     match gravest.holds.zip(hold(digest, held.map(|each| (each.id.clone(), each.message.clone())))) {
         Some((reason, hold)) if !is_approved => {
-            let message = format!("{}; to go on all the same, run `drover approve {}`", assurance.message, owner.title());
+            let message = format!(
+                "{}; to go on all the same, run `drover approve {}`",
+                assurance.message,
+                owner.title()
+            );
             Clearance::Held(Obstacle { reason, ..Obstacle::retrying(message) }, hold, assurance)
         }
         _ => Clearance::Granted(assurance),
@@ -181,7 +201,10 @@ mod tests {
 
     fn scan(verdicts: &[Verdict]) -> Scan {
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "proxy", "image": "r.example/p:1"}]}});
-        verdicts.iter().map(|verdict| (drover_bundle::containers(std::slice::from_ref(&pod)).remove(0), verdict.clone())).collect()
+        verdicts
+            .iter()
+            .map(|verdict| (drover_bundle::containers(std::slice::from_ref(&pod)).remove(0), verdict.clone()))
+            .collect()
     }
 
     fn outcome(owner: &Owner, revision: &str, verdicts: &[Verdict]) -> (Standing, Option<Reason>) {
@@ -193,7 +216,8 @@ mod tests {
 
     #[test]
     fn what_would_not_start_or_was_not_read_is_held_and_cannot_tell_is_never_a_pass() {
-        let [bad, unclear, unread] = [Verdict::WouldNotStart, Verdict::CannotTell, Verdict::Unread].map(|make| make("x".into()));
+        let [bad, unclear, unread] =
+            [Verdict::WouldNotStart, Verdict::CannotTell, Verdict::Unread].map(|make| make("x".into()));
         for (verdicts, expected) in [
             (vec![Verdict::Starts], (Standing::Starts, None)),
             (vec![Verdict::Starts, unclear.clone()], (Standing::CannotTell, None)),
@@ -216,7 +240,8 @@ mod tests {
 
     #[test]
     fn only_the_top_of_an_install_config_turns_fips_on() {
-        let configs = ["apiVersion: v1\nfips: true\n", r#"{"fips": true}"#, "fips: false", "a:\n  fips: true", "", "{"];
+        let configs =
+            ["apiVersion: v1\nfips: true\n", r#"{"fips": true}"#, "fips: false", "a:\n  fips: true", "", "{"];
         assert_eq!(configs.map(asks_for_fips), [true, true, false, false, false, false]);
     }
 }

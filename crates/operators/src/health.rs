@@ -22,11 +22,14 @@ pub fn assess(object: &Value) -> Option<(Health, String)> {
         return None;
     }
     let (metadata, all) = (&object["metadata"], items(&object["status"]["conditions"]));
-    let is_current = |each: &&Value| each.get("observedGeneration").is_none_or(|seen| *seen == metadata["generation"]);
+    let is_current =
+        |each: &&Value| each.get("observedGeneration").is_none_or(|seen| *seen == metadata["generation"]);
     let conditions: Vec<_> = all.iter().filter(is_current).collect();
     if !conditions.iter().any(|each| [PROGRESSING, INSTALLED, "Unpacked"].contains(&text(&each["type"]))) {
         return Some(match object["spec"]["provisionerClassName"].as_str() {
-            Some(name) if crate::deployment::format_of(name).is_none() => (Health::Paused, format!("it waits for the provisioner {name}, which is not drover's")),
+            Some(name) if crate::deployment::format_of(name).is_none() => {
+                (Health::Paused, format!("it waits for the provisioner {name}, which is not drover's"))
+            }
             _ => (Health::Progressing, "its controller has not seen the latest change".to_owned()),
         });
     }
@@ -37,7 +40,11 @@ pub fn assess(object: &Value) -> Option<(Health, String)> {
             [PROGRESSING, _, "Confined"] => Health::Paused,
             [PROGRESSING, _, ROLLING_OUT] => Health::Progressing,
             [PROGRESSING, ..] | [HEALTHY, "False", _] => Health::Degraded,
-            [HEALTHY, "Unknown", _] if conditions.iter().any(|each| each["type"] == INSTALLED && each["status"] == "True") => Health::Progressing,
+            [HEALTHY, "Unknown", _]
+                if conditions.iter().any(|each| each["type"] == INSTALLED && each["status"] == "True") =>
+            {
+                Health::Progressing
+            }
             // rukpak has no Progressing.
             [INSTALLED | "Unpacked" | "HasValidBundle", "False", reason] if !says_progress => {
                 if reason.ends_with("Failed") { Health::Degraded } else { Health::Progressing }
@@ -48,7 +55,9 @@ pub fn assess(object: &Value) -> Option<(Health, String)> {
     });
     Some(match verdicts.max() {
         Some((health, _, message)) => (health, message.to_owned()),
-        None if !metadata["deletionTimestamp"].is_null() => (Health::Progressing, "it is being deleted".to_owned()),
+        None if !metadata["deletionTimestamp"].is_null() => {
+            (Health::Progressing, "it is being deleted".to_owned())
+        }
         None => (Health::Healthy, String::new()),
     })
 }
@@ -69,7 +78,11 @@ mod tests {
     fn reported(ledger: &Ledger, course: Progress, workloads: Health) -> Value {
         let synced = ledger.target().map(|_| synced(workloads));
         let mut extension = ClusterExtension::default();
-        extension.report(&Report::new(&owner(), ledger, course, synced.as_ref(), &Removal::default()), None, at(0));
+        extension.report(
+            &Report::new(&owner(), ledger, course, synced.as_ref(), &Removal::default()),
+            None,
+            at(0),
+        );
         json!(extension)
     }
 
@@ -101,13 +114,18 @@ mod tests {
     fn a_status_from_before_the_latest_change_is_not_healthy() {
         let mut object = reported(&installed(), Progress::Settled, Health::Healthy);
         object["metadata"]["generation"] = json!(2);
-        object["status"]["conditions"].as_array_mut().unwrap().iter_mut().for_each(|each| each["observedGeneration"] = json!(1));
+        object["status"]["conditions"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|each| each["observedGeneration"] = json!(1));
         assert_eq!(assess(&object).unwrap().0, Health::Progressing);
     }
 
     #[test]
     fn a_long_message_is_cut_to_fit() {
-        let object = reported(&installed(), Progress::Stopped(Obstacle::blocked("é".repeat(30_000))), Health::Healthy);
+        let object =
+            reported(&installed(), Progress::Stopped(Obstacle::blocked("é".repeat(30_000))), Health::Healthy);
         assert!((MESSAGE_BYTES / 2..=MESSAGE_BYTES).contains(&assess(&object).unwrap().1.len()));
     }
 }

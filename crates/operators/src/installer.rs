@@ -43,7 +43,9 @@ const POLL: Duration = Duration::from_secs(300);
 pub(crate) enum Error {
     #[error(transparent)]
     Request(#[from] drover_kubernetes::Error),
-    #[error("the record of what is installed is damaged; delete Secret {NAMESPACE}/{0} to have it made again")]
+    #[error(
+        "the record of what is installed is damaged; delete Secret {NAMESPACE}/{0} to have it made again"
+    )]
     Damaged(String),
     #[error("Secret {NAMESPACE}/{0} is in version {1} of its format, which needs a newer drover")]
     Newer(String, u64),
@@ -69,7 +71,9 @@ impl Memory {
         let jobs = [self.offer.due, self.scan.due].into_iter().flatten();
         let renewal = self.renew_at.and_then(|due| Duration::try_from(due.duration_since(now)).ok());
         // Timers stand still while a machine sleeps, and certificates do not.
-        jobs.map(|due| due.saturating_duration_since(Instant::now())).chain(renewal.map(|wait| wait.min(POLL))).min()
+        jobs.map(|due| due.saturating_duration_since(Instant::now()))
+            .chain(renewal.map(|wait| wait.min(POLL)))
+            .min()
     }
 }
 
@@ -131,8 +135,12 @@ impl<'a> Pass<'a> {
             if was_attempting && self.ledger.attempt.is_none() {
                 let title = self.ledger.target().map_or("", Revision::title);
                 self.news.push(match &self.ledger.failure {
-                    Some(failure) => News { reason: "RolledBack", message: failure.message.clone(), is_bad: true },
-                    None => News { reason: "Installed", message: format!("installed {title}"), is_bad: false },
+                    Some(failure) => {
+                        News { reason: "RolledBack", message: failure.message.clone(), is_bad: true }
+                    }
+                    None => {
+                        News { reason: "Installed", message: format!("installed {title}"), is_bad: false }
+                    }
                 });
                 return Ok(Outcome::Again);
             }
@@ -185,8 +193,11 @@ impl<'a> Pass<'a> {
         let request = match wish {
             Some(Ok(request)) => request,
             other => {
-                let is_as_asked = self.ledger.installed.as_ref().is_some_and(|each| each.asked == self.owner.asked);
-                return Ok(other.and_then(Result::err).map_or(Progress::Unknown, |obstacle| stopped(obstacle, is_as_asked)));
+                let is_as_asked =
+                    self.ledger.installed.as_ref().is_some_and(|each| each.asked == self.owner.asked);
+                return Ok(other
+                    .and_then(Result::err)
+                    .map_or(Progress::Unknown, |obstacle| stopped(obstacle, is_as_asked)));
             }
         };
         if let Some(known) = request.is_fixed.then(|| self.recognise(&request.digest)).flatten() {
@@ -194,7 +205,13 @@ impl<'a> Pass<'a> {
         }
         let is_as_asked = self.ledger.installed.as_ref().is_some_and(|each| each.request == request.digest);
         let title = request.bundle.as_ref().map_or("the bundle", |bundle| &bundle.name).to_owned();
-        let input = digest(&json!([request.digest, self.owner.asked, self.owner.annotation(RETRY), request.image, request.auth]));
+        let input = digest(&json!([
+            request.digest,
+            self.owner.asked,
+            self.owner.annotation(RETRY),
+            request.image,
+            request.auth
+        ]));
         let (lifetime, context) = ((!request.is_fixed).then_some(POLL), self.context.clone());
         match self.memory.offer.poll(&input, |_| lifetime, self.waker, || offer::prepare(context, request)) {
             None if is_as_asked => Ok(Progress::Unknown),
@@ -216,19 +233,35 @@ impl<'a> Pass<'a> {
             Progress::Settled
         } else {
             let failure = &self.ledger.failure_of(key, self.owner)?.message;
-            Progress::Stopped(Obstacle::blocked(format!("{failure}; to try it again, give the annotation {RETRY} a new value")))
+            Progress::Stopped(Obstacle::blocked(format!(
+                "{failure}; to try it again, give the annotation {RETRY} a new value"
+            )))
         })
     }
 
     async fn admit(&mut self, offer: &Arc<Offer>) -> Result<Progress, Error> {
         let (owner, title) = (self.owner, offer.revision.title());
-        let refused = |obstacle: Obstacle| Obstacle { message: format!("{title} is not installed: {}", obstacle.message), ..obstacle };
-        let input = digest(&json!([offer.revision.key, owner.annotation(fips::ANNOTATION), owner.annotation(RETRY)]));
+        let refused = |obstacle: Obstacle| Obstacle {
+            message: format!("{title} is not installed: {}", obstacle.message),
+            ..obstacle
+        };
+        let input =
+            digest(&json!([offer.revision.key, owner.annotation(fips::ANNOTATION), owner.annotation(RETRY)]));
         let scan = || {
-            let objects = offer.content.parts.iter().filter(|part| !part.place.is_crd()).map(|part| part.object.clone());
+            let objects = offer
+                .content
+                .parts
+                .iter()
+                .filter(|part| !part.place.is_crd())
+                .map(|part| part.object.clone());
             fips::scan(self.context.clone(), owner.clone(), objects.collect())
         };
-        let assurance = match self.memory.scan.poll(&input, |scan| Some(fips::lifetime(scan.as_deref())), self.waker, scan) {
+        let assurance = match self.memory.scan.poll(
+            &input,
+            |scan| Some(fips::lifetime(scan.as_deref())),
+            self.waker,
+            scan,
+        ) {
             None => return Ok(Progress::Working(format!("checking {title}"))),
             Some(Err(obstacle)) => return Ok(Progress::Stopped(refused(obstacle))),
             Some(Ok(None)) => None,
@@ -240,7 +273,9 @@ impl<'a> Pass<'a> {
             },
         };
         let installed = self.ledger.installed.clone();
-        if let Err(obstacle) = preflight::check(&self.context.cluster, owner, &offer.content, installed.is_some()).await {
+        if let Err(obstacle) =
+            preflight::check(&self.context.cluster, owner, &offer.content, installed.is_some()).await
+        {
             return Ok(Progress::Stopped(refused(obstacle)));
         }
         let mut places: Vec<_> = offer.content.places().collect();
@@ -258,19 +293,29 @@ impl<'a> Pass<'a> {
     async fn sync(&mut self) -> Result<Option<Synced>, Error> {
         let (cluster, owner) = (&self.context.cluster, self.owner);
         let Some(target) = self.ledger.target().cloned() else {
-            self.context.watches.set(cluster, owner.mark(), self.waker, self.ledger.leftovers.iter().cloned().collect());
+            self.context.watches.set(
+                cluster,
+                owner.mark(),
+                self.waker,
+                self.ledger.leftovers.iter().cloned().collect(),
+            );
             return Ok(None);
         };
         let content = self.content(&target).await?;
         let is_repair = self.ledger.attempt.is_none();
-        let sync = Sync { cluster, owner, applied: &mut self.memory.applied, is_repair, repaired: Vec::new() };
+        let sync =
+            Sync { cluster, owner, applied: &mut self.memory.applied, is_repair, repaired: Vec::new() };
         let synced = sync.run(&content, &target.content, &self.context.settings, self.now).await?;
         // A kind whose CRD is still to come cannot be watched.
         let existing = content.places().filter(|place| self.memory.applied.contains_key(&place.id()));
         self.context.watches.set(cluster, owner.mark(), self.waker, existing.collect());
         self.memory.renew_at = synced.renew_at;
         if !synced.repaired.is_empty() {
-            self.news.push(News { reason: REPAIRED, message: format!("restored {}", some_of(&synced.repaired, NAMED)), is_bad: true });
+            self.news.push(News {
+                reason: REPAIRED,
+                message: format!("restored {}", some_of(&synced.repaired, NAMED)),
+                is_bad: true,
+            });
         }
         Ok(Some(synced))
     }
@@ -310,5 +355,9 @@ pub(crate) const REPAIRED: &str = "Repaired";
 
 /// A source that has gone takes nothing from an owner that has what it asked for.
 fn stopped(obstacle: Obstacle, is_as_asked: bool) -> Progress {
-    if is_as_asked && obstacle.stage == Stage::Source { Progress::CutOff(obstacle) } else { Progress::Stopped(obstacle) }
+    if is_as_asked && obstacle.stage == Stage::Source {
+        Progress::CutOff(obstacle)
+    } else {
+        Progress::Stopped(obstacle)
+    }
 }

@@ -55,7 +55,14 @@ pub(crate) struct Job<T> {
 
 impl<T> Default for Job<T> {
     fn default() -> Self {
-        Self { input: String::new(), running: None, outcome: None, failing_since: None, was_polled: false, due: None }
+        Self {
+            input: String::new(),
+            running: None,
+            outcome: None,
+            failing_since: None,
+            was_polled: false,
+            due: None,
+        }
     }
 }
 

@@ -14,7 +14,8 @@ use crate::owner::Owner;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const PAGE: usize = 500;
 
 /// One object, or with no name all of a kind.
@@ -84,7 +85,9 @@ impl Place {
     pub fn is_workload(&self) -> bool {
         matches!(
             (self.group_version().0, self.kind.as_str()),
-            ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") | ("", "Pod")
+            ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+                | ("batch", "Job")
+                | ("", "Pod")
         )
     }
 
@@ -104,7 +107,12 @@ impl Place {
     }
 
     /// `None` if there is no such kind.
-    pub async fn list(&self, cluster: &Cluster, extent: Extent, labels: &str) -> Result<Option<Vec<Value>>, Error> {
+    pub async fn list(
+        &self,
+        cluster: &Cluster,
+        extent: Extent,
+        labels: &str,
+    ) -> Result<Option<Vec<Value>>, Error> {
         let accepted = if extent == Extent::Whole { JSON } else { METADATA_LIST };
         let (mut found, mut from) = (Vec::new(), String::new());
         loop {
@@ -125,7 +133,13 @@ impl Place {
     }
 
     /// Applies an object with the rights of the owner's service account, if it names one.
-    pub async fn apply(&self, cluster: &Cluster, owner: &Owner, object: &Value, write: Write) -> Result<Value, Error> {
+    pub async fn apply(
+        &self,
+        cluster: &Cluster,
+        owner: &Owner,
+        object: &Value,
+        write: Write,
+    ) -> Result<Value, Error> {
         let options = match write {
             Write::Create => "",
             Write::Force => "&force=true",

@@ -22,5 +22,12 @@ pub fn revision(key: &str) -> Revision {
 }
 
 pub fn synced(health: Health) -> Synced {
-    Synced { fault: None, health, message: String::new(), has_failed: false, repaired: Vec::new(), renew_at: None }
+    Synced {
+        fault: None,
+        health,
+        message: String::new(),
+        has_failed: false,
+        repaired: Vec::new(),
+        renew_at: None,
+    }
 }

@@ -60,7 +60,8 @@ async fn serve(
             false => bail!(complaint()),
         }
     }
-    let is_temporary = work_dir.is_none() && [Part::Gitops, Part::Operators].iter().any(|part| parts.contains(part));
+    let is_temporary =
+        work_dir.is_none() && [Part::Gitops, Part::Operators].iter().any(|part| parts.contains(part));
     let temporary = is_temporary.then(|| tempfile::TempDir::with_prefix("drover-")).transpose();
     let temporary = temporary.context("cannot make a temporary directory; name one with --work-dir")?;
     let cache = work_dir.or(temporary.as_ref().map(|directory| directory.path().to_owned()));

@@ -33,7 +33,11 @@ impl Operators {
     }
 
     pub fn cached(cluster: &Cluster) -> Self {
-        Self { catalogs: cluster.cache().list(), extensions: cluster.cache().list(), deployments: cluster.cache().list() }
+        Self {
+            catalogs: cluster.cache().list(),
+            extensions: cluster.cache().list(),
+            deployments: cluster.cache().list(),
+        }
     }
 
     pub fn rows(&self) -> Vec<OperatorRow> {

@@ -14,6 +14,7 @@ mod lab;
 mod machines;
 mod mock_registry;
 mod offline;
+mod operators;
 mod plan;
 mod plan_live;
 mod policies;

@@ -63,14 +63,21 @@ pub(crate) type Kinds = HashMap<(String, String), Served>;
 
 impl Content {
     /// `kinds` are the cluster's. Those that the bundle defines need not be among them.
-    pub fn new(objects: Vec<Value>, certificates: Vec<Serving>, namespace: &str, kinds: &Kinds) -> Result<Self, Obstacle> {
+    pub fn new(
+        objects: Vec<Value>,
+        certificates: Vec<Serving>,
+        namespace: &str,
+        kinds: &Kinds,
+    ) -> Result<Self, Obstacle> {
         let defined: HashMap<_, _> = objects.iter().filter_map(definition).collect();
         let (mut parts, mut seen) = (Vec::new(), HashSet::new());
         for mut object in objects {
             let (id, api_version) = (Id::of(&object), text(&object["apiVersion"]).to_owned());
             let own = defined.get(&(id.group.to_string(), id.kind.to_string()));
             let served = own.or(kinds.get(&(api_version.clone(), id.kind.to_string()))).ok_or_else(|| {
-                Obstacle::retrying(format!("the bundle has {id}, but the cluster has no such kind in {api_version}"))
+                Obstacle::retrying(format!(
+                    "the bundle has {id}, but the cluster has no such kind in {api_version}"
+                ))
             })?;
             let namespace = match (served.is_namespaced, &*id.namespace) {
                 (false, _) => "",
@@ -78,7 +85,9 @@ impl Content {
                 (true, own) => own,
             };
             let place = Place::all(&api_version, &id.kind, &served.plural).at(namespace, &id.name);
-            if id.name.is_empty() || [&place.name, &place.namespace].iter().any(|part| [".", ".."].contains(&part.as_str())) {
+            if id.name.is_empty()
+                || [&place.name, &place.namespace].iter().any(|part| [".", ".."].contains(&part.as_str()))
+            {
                 return Err(Obstacle::blocked(format!("the bundle has a {} with no usable name", id.kind)));
             }
             if !seen.insert(place.id()) {
@@ -109,8 +118,8 @@ pub(crate) fn secret_of(certificate: &Serving) -> Place {
 
 fn definition(object: &Value) -> Option<((String, String), Served)> {
     let spec = &object["spec"];
-    let [group, kind, plural] =
-        [&spec["group"], &spec["names"]["kind"], &spec["names"]["plural"]].map(|value| text(value).to_owned());
+    let [group, kind, plural] = [&spec["group"], &spec["names"]["kind"], &spec["names"]["plural"]]
+        .map(|value| text(value).to_owned());
     (Id::of(object).is("apiextensions.k8s.io", "CustomResourceDefinition"))
         .then(|| ((group, kind), Served { plural, is_namespaced: spec["scope"] == "Namespaced" }))
 }
@@ -144,9 +153,13 @@ mod tests {
     }
 
     fn content(objects: Vec<Value>) -> Result<Content, Obstacle> {
-        let kinds = [("v1", "ConfigMap", true), ("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)];
+        let kinds =
+            [("v1", "ConfigMap", true), ("apiextensions.k8s.io/v1", "CustomResourceDefinition", false)];
         let kinds = kinds.map(|(version, kind, is_namespaced)| {
-            ((version.to_owned(), kind.to_owned()), Served { plural: kind.to_lowercase() + "s", is_namespaced })
+            (
+                (version.to_owned(), kind.to_owned()),
+                Served { plural: kind.to_lowercase() + "s", is_namespaced },
+            )
         });
         Content::new(objects, Vec::new(), "home", &kinds.into())
     }
@@ -155,7 +168,8 @@ mod tests {
     fn objects_get_their_scope_and_order_and_lose_any_owner_reference() {
         let metadata = json!({"name": "ws.x.dev", "namespace": "stray", "ownerReferences": [{"uid": "1"}]});
         let mut crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", metadata);
-        crd["spec"] = json!({"group": "x.dev", "scope": "Namespaced", "names": {"kind": "W", "plural": "ws"}});
+        crd["spec"] =
+            json!({"group": "x.dev", "scope": "Namespaced", "names": {"kind": "W", "plural": "ws"}});
         let map = object("v1", "ConfigMap", json!({"name": "a", "namespace": "away"}));
         let content = content(vec![object("x.dev/v1", "W", json!({"name": "a"})), map, crd]).unwrap();
         let places: Vec<_> = content.places().map(|place| place.to_string()).collect();

@@ -127,7 +127,8 @@ impl Ledger {
             (attempt.since, attempt.is_applied) = (Time(now), true);
         }
         attempt.healthy_since = is_healthy.then(|| attempt.healthy_since.take().unwrap_or(Time(now)));
-        let has_soaked = attempt.healthy_since.as_ref().is_some_and(|since| now.duration_since(since.0) >= SOAK);
+        let has_soaked =
+            attempt.healthy_since.as_ref().is_some_and(|since| now.duration_since(since.0) >= SOAK);
         let has_fallback = self.installed.as_ref().is_some_and(|installed| installed.is_proven);
         if has_soaked || (synced.fault.is_none() && !has_fallback) {
             self.installed = Some(Revision { is_proven: is_healthy, ..attempt.revision });
@@ -137,14 +138,19 @@ impl Ledger {
         let cause = match &synced.fault {
             Some(fault) if fault.is_refusal || is_late => Some(fault.message.clone()),
             None if synced.has_failed => Some(synced.message.clone()),
-            None if is_late && !is_healthy => {
-                Some(format!("it was not healthy after {} minutes: {}", owner.deadline.as_mins(), synced.message))
-            }
+            None if is_late && !is_healthy => Some(format!(
+                "it was not healthy after {} minutes: {}",
+                owner.deadline.as_mins(),
+                synced.message
+            )),
             _ => None,
         };
         match cause.filter(|_| self.installed.is_some()) {
             Some(cause) => {
-                let message = format!("the upgrade to {} failed and was rolled back: {cause}", attempt.revision.title());
+                let message = format!(
+                    "the upgrade to {} failed and was rolled back: {cause}",
+                    attempt.revision.title()
+                );
                 let (key, retry) = (attempt.revision.key, owner.annotation(RETRY).to_owned());
                 self.failure = Some(Failure { key, retry, message: drover_bundle::fit(&message) });
             }
@@ -160,7 +166,8 @@ mod tests {
     use crate::testing::{at, owner, revision, synced};
 
     fn upgrading(is_proven: bool) -> Ledger {
-        let mut ledger = Ledger { installed: Some(Revision { is_proven, ..revision("old") }), ..Ledger::default() };
+        let mut ledger =
+            Ledger { installed: Some(Revision { is_proven, ..revision("old") }), ..Ledger::default() };
         ledger.begin(revision("new"), std::iter::empty(), at(0));
         ledger
     }
@@ -196,7 +203,10 @@ mod tests {
 
     #[test]
     fn time_in_which_the_controller_was_down_does_not_fail_an_upgrade() {
-        assert_eq!(after(upgrading(true), [(9000, synced(Health::Progressing))]), ("old".into(), true, false));
+        assert_eq!(
+            after(upgrading(true), [(9000, synced(Health::Progressing))]),
+            ("old".into(), true, false)
+        );
         let looks = [(1, synced(Health::Progressing)), (9000, synced(Health::Healthy))];
         assert_eq!(after(upgrading(true), looks), ("old".into(), true, false));
     }

@@ -39,7 +39,9 @@ impl Live {
     /// An object whose mark was stripped is still its owner's if the owner's fields are in it.
     pub fn belongs_to(&self, owner: &Owner) -> bool {
         match self.annotation(INSTALLED_BY) {
-            "" => items(&self.0["metadata"]["managedFields"]).iter().any(|each| each["manager"] == *owner.manager()),
+            "" => items(&self.0["metadata"]["managedFields"])
+                .iter()
+                .any(|each| each["manager"] == *owner.manager()),
             mark => mark == owner.mark(),
         }
     }
@@ -47,7 +49,10 @@ impl Live {
     /// Why the owner must leave it alone, if so.
     pub fn conflict(&self, place: &Place, owner: &Owner) -> Option<String> {
         (!self.belongs_to(owner)).then(|| match self.annotation(INSTALLED_BY) {
-            "" => format!("{place} exists already; to hand it over, annotate it {INSTALLED_BY}={}", owner.mark()),
+            "" => format!(
+                "{place} exists already; to hand it over, annotate it {INSTALLED_BY}={}",
+                owner.mark()
+            ),
             other => format!("{place} belongs to {other}"),
         })
     }
@@ -74,8 +79,13 @@ mod tests {
             ("", "kubectl", false),
             ("BundleDeployment/widgets", "drover/clusterextension/widgets", false),
         ] {
-            let metadata = json!({"annotations": {INSTALLED_BY: mark}, "managedFields": [{"manager": manager}]});
-            assert_eq!(Live(json!({"metadata": metadata})).conflict(&place, &owner).is_none(), is_ours, "{mark} {manager}");
+            let metadata =
+                json!({"annotations": {INSTALLED_BY: mark}, "managedFields": [{"manager": manager}]});
+            assert_eq!(
+                Live(json!({"metadata": metadata})).conflict(&place, &owner).is_none(),
+                is_ours,
+                "{mark} {manager}"
+            );
         }
     }
 }

@@ -53,8 +53,15 @@ pub(crate) async fn prepare(context: Arc<Context>, mut request: Request) -> Resu
     let Request { digest: request, is_fixed, source, format, target, package, bundle, .. } = request;
     let (namespace, shared) = (target.namespace.clone(), context.clone());
     let (rendered, resolved) = blocking(move || {
-        let fetched = shared.fetcher.fetch(&source, &access).map_err(|error| Obstacle::from(error).at(Stage::Source))?;
-        let rendered = shared.fetcher.render(format.unwrap_or_else(|| Format::of(&fetched.files)), &fetched.files, &target);
+        let fetched = shared
+            .fetcher
+            .fetch(&source, &access)
+            .map_err(|error| Obstacle::from(error).at(Stage::Source))?;
+        let rendered = shared.fetcher.render(
+            format.unwrap_or_else(|| Format::of(&fetched.files)),
+            &fetched.files,
+            &target,
+        );
         Ok((rendered.map_err(|error| Obstacle::from(error).at(Stage::Content))?, fetched.resolved))
     })
     .await?;
@@ -83,22 +90,32 @@ pub(crate) async fn prepare(context: Arc<Context>, mut request: Request) -> Resu
 
 async fn access_for(context: &Context, request: &Request) -> Result<Access, Obstacle> {
     let (cluster, namespace) = (&context.cluster, NAMESPACE);
-    let mut access = Access { image: access::of(cluster, context.settings.is_confined).await?, login: Login::default() };
-    let missing = |what: &str, name: &str| Obstacle::retrying(format!("there is no {what} {namespace}/{name}"));
+    let mut access =
+        Access { image: access::of(cluster, context.settings.is_confined).await?, login: Login::default() };
+    let missing =
+        |what: &str, name: &str| Obstacle::retrying(format!("there is no {what} {namespace}/{name}"));
     if let Some(image) = &request.image {
         access.login.is_insecure = image.insecure_skip_tls_verify;
         access.image.authorities.extend(Some(image.certificate_data.clone()).filter(|pem| !pem.is_empty()));
         if !image.pull_secret.is_empty() {
             let secret = access::pull_secret(cluster, namespace, &image.pull_secret).await?;
-            access.image.pull_secrets.insert(0, secret.ok_or_else(|| missing("pull secret", &image.pull_secret))?);
+            access
+                .image
+                .pull_secrets
+                .insert(0, secret.ok_or_else(|| missing("pull secret", &image.pull_secret))?);
         }
     }
     if let Some(auth) = &request.auth {
         if let Some(name) = auth.secret.as_ref().map(|secret| &secret.name).filter(|name| !name.is_empty()) {
-            let secret = access::secret(cluster, namespace, name).await?.ok_or_else(|| missing("Secret", name))?;
+            let secret =
+                access::secret(cluster, namespace, name).await?.ok_or_else(|| missing("Secret", name))?;
             let data = secret.data.unwrap_or_default();
-            let [username, password, ssh_key, known_hosts] = ["username", "password", "ssh-privatekey", "ssh-knownhosts"]
-                .map(|key| data.get(key).map(|value| String::from_utf8_lossy(&value.0).into_owned()).unwrap_or_default());
+            let [username, password, ssh_key, known_hosts] =
+                ["username", "password", "ssh-privatekey", "ssh-knownhosts"].map(|key| {
+                    data.get(key)
+                        .map(|value| String::from_utf8_lossy(&value.0).into_owned())
+                        .unwrap_or_default()
+                });
             access.login = Login { username, password, ssh_key, known_hosts, ..Login::default() };
         }
         access.login.is_insecure = auth.insecure_skip_verify;

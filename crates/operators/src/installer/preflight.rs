@@ -10,10 +10,16 @@ use crate::obstacle::Obstacle;
 use crate::owner::Owner;
 use crate::place::{Extent, Place, Write};
 
-pub(crate) async fn check(cluster: &Cluster, owner: &Owner, content: &Content, is_upgrade: bool) -> Result<(), Obstacle> {
+pub(crate) async fn check(
+    cluster: &Cluster,
+    owner: &Owner,
+    content: &Content,
+    is_upgrade: bool,
+) -> Result<(), Obstacle> {
     let places: Vec<_> = content.places().collect();
     let account = owner.account.as_ref().map(|name| Place::core("ServiceAccount", &owner.namespace, name));
-    let namespace = Some(Place::core("Namespace", "", &owner.namespace)).filter(|place| !places.contains(place));
+    let namespace =
+        Some(Place::core("Namespace", "", &owner.namespace)).filter(|place| !places.contains(place));
     for needed in namespace.into_iter().chain(account) {
         if needed.read(cluster, Extent::Metadata).await?.is_none() {
             return Err(Obstacle::retrying(format!("there is no {needed}")));
@@ -41,7 +47,10 @@ async fn crds(cluster: &Cluster, content: &Content) -> Result<(), Obstacle> {
     }
     match findings.is_empty() {
         true => Ok(()),
-        false => Err(Obstacle::blocked(format!("its CRDs are not safe for stored objects: {}", findings.join("; ")))),
+        false => Err(Obstacle::blocked(format!(
+            "its CRDs are not safe for stored objects: {}",
+            findings.join("; ")
+        ))),
     }
 }
 

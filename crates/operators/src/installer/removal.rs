@@ -39,7 +39,11 @@ pub(crate) struct Removal {
 }
 
 /// Those of the places that still have an object of the owner's which it is to delete.
-pub(crate) async fn observe(cluster: &Cluster, owner: &Owner, places: &BTreeSet<Place>) -> Result<Vec<Leftover>, Error> {
+pub(crate) async fn observe(
+    cluster: &Cluster,
+    owner: &Owner,
+    places: &BTreeSet<Place>,
+) -> Result<Vec<Leftover>, Error> {
     let (places, mut leftovers) = (Vec::from_iter(places.iter().cloned()), Vec::<Leftover>::new());
     let found = Live::read(cluster, &places).await?;
     for (place, live) in places.into_iter().zip(found) {
@@ -55,11 +59,16 @@ pub(crate) async fn observe(cluster: &Cluster, owner: &Owner, places: &BTreeSet<
 }
 
 fn is_to_go(place: &Place, live: &Live, owner: &Owner) -> bool {
-    let is_kept = live.annotation(POLICY) == "keep" || (place.is_crd() && owner.annotation(KEEP_CRDS) == "true");
+    let is_kept =
+        live.annotation(POLICY) == "keep" || (place.is_crd() && owner.annotation(KEEP_CRDS) == "true");
     live.belongs_to(owner) && !is_kept && (place.is_crd() || !live.is_deleted())
 }
 
-async fn instances(cluster: &Cluster, owner: &Owner, crd: &Place) -> Result<Result<Vec<Live>, String>, Error> {
+async fn instances(
+    cluster: &Cluster,
+    owner: &Owner,
+    crd: &Place,
+) -> Result<Result<Vec<Live>, String>, Error> {
     let crd = crd.read(cluster, Extent::Whole).await?.unwrap_or_default();
     let (spec, names) = (&crd["spec"], &crd["spec"]["names"]);
     // The stored version needs no conversion webhook, whose operator may be down.
@@ -113,7 +122,8 @@ fn held<'a>(leftovers: &'a [Leftover], approved: &BTreeSet<String>) -> Vec<(&'a 
     let leaving: Vec<_> = ids.iter().map(|id| Leaving { id, source: None, asks: false }).collect();
     // An uninstall removes everything, so numbers say nothing.
     let reasons = holds::decide(&leaving, 0, Limits { count: usize::MAX, ..Limits::default() });
-    let mut held: Vec<_> = at_stake.into_iter().zip(reasons).filter_map(|(each, reason)| Some((each, reason?))).collect();
+    let mut held: Vec<_> =
+        at_stake.into_iter().zip(reasons).filter_map(|(each, reason)| Some((each, reason?))).collect();
     held.sort_by_key(|(_, reason)| *reason);
     held.into_iter().map(|(each, reason)| (each, explained(each, reason))).collect()
 }
@@ -126,15 +136,23 @@ fn explained(leftover: &Leftover, reason: Reason) -> String {
     match &leftover.instances {
         Err(cause) => format!("its objects would be lost, and cannot be listed: {cause}"),
         Ok(found) if found.is_empty() => reason.to_string(),
-        Ok(found) => format!("{} would be lost: {}", counted(found.len(), "object"), some_of(found.iter().map(name), 3)),
+        Ok(found) => format!(
+            "{} would be lost: {}",
+            counted(found.len(), "object"),
+            some_of(found.iter().map(name), 3)
+        ),
     }
 }
 
 /// `None` if nothing is held.
-pub(crate) fn hold(digest: String, held: impl Iterator<Item = (drover_kubernetes::Id, String)>) -> Option<Hold> {
+pub(crate) fn hold(
+    digest: String,
+    held: impl Iterator<Item = (drover_kubernetes::Id, String)>,
+) -> Option<Hold> {
     let mut hold = Hold { digest, ..Hold::default() };
     for (id, reason) in held {
-        let [group, kind, namespace, name] = [id.group, id.kind, id.namespace, id.name].map(|part| part.to_string());
+        let [group, kind, namespace, name] =
+            [id.group, id.kind, id.namespace, id.name].map(|part| part.to_string());
         hold.total += 1;
         *hold.kinds.entry(kind.clone()).or_default() += 1;
         if hold.objects.len() < LISTED {
@@ -157,8 +175,10 @@ mod tests {
     }
 
     fn crd(name: &str, instances: Result<&[&str], &str>) -> Leftover {
-        let all = Place::all("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
-        let instances = instances.map(|names| names.iter().copied().map(live).collect()).map_err(str::to_owned);
+        let all =
+            Place::all("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+        let instances =
+            instances.map(|names| names.iter().copied().map(live).collect()).map_err(str::to_owned);
         Leftover { place: all.at("", name), live: live(name), instances }
     }
 
@@ -174,7 +194,8 @@ mod tests {
     fn outcome(owner: &Owner, leftovers: &[Leftover]) -> [String; 2] {
         let removal = decide(owner, leftovers, &BTreeSet::new());
         let held = removal.hold.into_iter().flat_map(|hold| hold.objects).map(|each| each.name);
-        [Vec::from_iter(removal.deleting.into_iter().map(|(_, uid)| uid)), held.collect()].map(|names| names.join(" "))
+        [Vec::from_iter(removal.deleting.into_iter().map(|(_, uid)| uid)), held.collect()]
+            .map(|names| names.join(" "))
     }
 
     #[test]
@@ -201,14 +222,18 @@ mod tests {
 
     #[test]
     fn an_approval_covers_the_objects_that_were_shown_and_lasts_through_the_removal() {
-        let (mut owner, shown) = (leaving(), [crd("used", Ok(&["w"])), core("PersistentVolumeClaim", "data")]);
+        let (mut owner, shown) =
+            (leaving(), [crd("used", Ok(&["w"])), core("PersistentVolumeClaim", "data")]);
         let digest = decide(&owner, &shown, &BTreeSet::new()).hold.unwrap().digest;
         owner.annotations.insert(holds::APPROVAL.into(), digest);
         let more = [crd("used", Ok(&["w", "later"])), core("PersistentVolumeClaim", "data")];
         assert_eq!(outcome(&owner, &more), ["", "data used"]);
         assert_eq!(outcome(&owner, &shown), ["used", ""]);
         let approved = decide(&owner, &shown, &BTreeSet::new()).approved.into_iter().collect();
-        assert_eq!(decide(&owner, &shown[1..], &approved).deleting, [(shown[1].place.clone(), "data".into())]);
+        assert_eq!(
+            decide(&owner, &shown[1..], &approved).deleting,
+            [(shown[1].place.clone(), "data".into())]
+        );
     }
 
     #[test]

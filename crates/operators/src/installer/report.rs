@@ -37,7 +37,13 @@ pub(crate) struct Report {
 
 impl Report {
     /// `course` is how the search for the wanted revision went.
-    pub fn new(owner: &Owner, ledger: &Ledger, course: Progress, synced: Option<&Synced>, removal: &Removal) -> Self {
+    pub fn new(
+        owner: &Owner,
+        ledger: &Ledger,
+        course: Progress,
+        synced: Option<&Synced>,
+        removal: &Removal,
+    ) -> Self {
         let fault = synced.and_then(|synced| synced.fault.as_ref());
         let detail = synced.map(|synced| synced.message.clone()).unwrap_or_default();
         let fips = ledger.target().and_then(|revision| revision.fips.clone());
@@ -46,7 +52,8 @@ impl Report {
             _ => (removal.hold.clone(), fips),
         };
         let progress = match (course, fault, &ledger.attempt, &removal.hold) {
-            (course @ (Progress::Held(..) | Progress::Stopped(_)), .., None) | (course @ Progress::Held(..), ..) => course,
+            (course @ (Progress::Held(..) | Progress::Stopped(_)), .., None)
+            | (course @ Progress::Held(..), ..) => course,
             (.., Some(hold)) => Progress::Stopped(Obstacle::blocked(held(owner, hold))),
             (_, Some(fault), ..) => Progress::Stopped(Obstacle::retrying(&fault.message)),
             (_, _, Some(attempt), _) => {

@@ -52,8 +52,12 @@ pub(crate) fn pack(content: &Content) -> Result<Packed, Obstacle> {
         return Err(Obstacle::blocked(format!("the bundle's objects are over {} MiB", CONTENT_BYTES >> 20)));
     }
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    let bytes = encoder.write_all(json.as_bytes()).and_then(|()| encoder.finish()).map_err(Obstacle::blocked)?;
-    Ok(Packed { digest: holds::digest([json.as_str()]), chunks: bytes.chunks(CHUNK_BYTES).map(Vec::from).collect() })
+    let bytes =
+        encoder.write_all(json.as_bytes()).and_then(|()| encoder.finish()).map_err(Obstacle::blocked)?;
+    Ok(Packed {
+        digest: holds::digest([json.as_str()]),
+        chunks: bytes.chunks(CHUNK_BYTES).map(Vec::from).collect(),
+    })
 }
 
 /// `None` if it is damaged.
@@ -109,7 +113,8 @@ impl<'a> Store<'a> {
             Some(_) => api.replace(&self.name, &PostParams::default(), &secret).await,
             None => api.create(&PostParams::default(), &secret).await,
         };
-        self.version = written.step(|| format!("write Secret {NAMESPACE}/{}", self.name))?.metadata.resource_version;
+        self.version =
+            written.step(|| format!("write Secret {NAMESPACE}/{}", self.name))?.metadata.resource_version;
         let before = std::mem::replace(&mut self.saved, ledger.clone());
         let is_dropped = |old: &Revision| ledger.revisions().all(|kept| kept.content != old.content);
         if before.revisions().any(is_dropped) { self.sweep().await } else { Ok(()) }
@@ -165,7 +170,8 @@ impl<'a> Store<'a> {
         let dependent = self.dependent().read(self.cluster, Extent::Whole).await?;
         Ok(self.owner.is_orphaning
             || dependent.is_some_and(|found| {
-                found["data"]["uid"] == *self.owner.uid && items(&found["metadata"]["ownerReferences"]).is_empty()
+                found["data"]["uid"] == *self.owner.uid
+                    && items(&found["metadata"]["ownerReferences"]).is_empty()
             }))
     }
 
@@ -195,7 +201,11 @@ impl<'a> Store<'a> {
 
     fn secret(&self, name: String, key: &str, bytes: Vec<u8>) -> Secret {
         Secret {
-            metadata: ObjectMeta { name: Some(name), namespace: Some(NAMESPACE.to_owned()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(name),
+                namespace: Some(NAMESPACE.to_owned()),
+                ..ObjectMeta::default()
+            },
             type_: Some(format!("drover.dev/{}", key.trim_end_matches(".json"))),
             data: Some([(key.to_owned(), ByteString(bytes))].into()),
             ..Secret::default()

@@ -34,7 +34,8 @@ impl From<Error> for Fault {
 
 pub(crate) fn is_refusal(error: &Error) -> bool {
     // The server answers 500 to an object that does not fit its kind's schema.
-    [400, 403, 413, 422].contains(&code(error)) || error.cause().contains("failed to create typed patch object")
+    [400, 403, 413, 422].contains(&code(error))
+        || error.cause().contains("failed to create typed patch object")
 }
 
 /// How a revision stands in the cluster.
@@ -65,7 +66,13 @@ pub(crate) struct Sync<'a> {
 
 impl Sync<'_> {
     /// `edition` names the content.
-    pub async fn run(mut self, content: &Content, edition: &str, settings: &Settings, now: Timestamp) -> Result<Synced, Error> {
+    pub async fn run(
+        mut self,
+        content: &Content,
+        edition: &str,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Result<Synced, Error> {
         let places: Vec<_> = content.parts.iter().map(|part| part.place.clone()).collect();
         let mut found = Live::read(self.cluster, &places).await?;
         let (mut fault, mut certificates) = (None, Vec::new());
@@ -95,7 +102,8 @@ impl Sync<'_> {
             }
         }
         let workloads = places.iter().zip(&found).filter(|(place, _)| place.is_workload());
-        let ailing: Vec<_> = workloads.filter_map(|(place, live)| Ailing::of(place, live.as_ref(), settings)).collect();
+        let ailing: Vec<_> =
+            workloads.filter_map(|(place, live)| Ailing::of(place, live.as_ref(), settings)).collect();
         let (health, message) = diagnosis(&ailing, &pods(self.cluster, &ailing).await?);
         let has_failed = ailing.iter().any(|each| each.health == Health::Degraded);
         let renew_at = certificates.iter().map(|(_, issued)| issued.renew_at).min();
@@ -112,12 +120,19 @@ impl Sync<'_> {
     }
 
     /// Applies an object, unless it is as it was left. `live` is brought up to date.
-    async fn ensure(&mut self, place: &Place, live: &mut Option<Live>, edition: &str, object: impl FnOnce() -> Value) -> Result<(), Fault> {
+    async fn ensure(
+        &mut self,
+        place: &Place,
+        live: &mut Option<Live>,
+        edition: &str,
+        object: impl FnOnce() -> Value,
+    ) -> Result<(), Fault> {
         if let Some(message) = live.as_ref().and_then(|live| live.conflict(place, self.owner)) {
             return Err(Fault { message, is_refusal: true });
         }
         let before = live.as_ref().map(Live::fingerprint);
-        let last = self.applied.get(&place.id()).filter(|(last, _)| last == edition).map(|(_, left)| left.clone());
+        let last =
+            self.applied.get(&place.id()).filter(|(last, _)| last == edition).map(|(_, left)| left.clone());
         if before.is_some() && before == last {
             return Ok(());
         }
@@ -130,7 +145,8 @@ impl Sync<'_> {
         match place.apply(self.cluster, self.owner, &object, write).await {
             Ok(written) => *live = Some(Live(written)),
             // After a rollback, a CRD must keep any version that objects may have been stored in.
-            Err(error) if self.is_repair && place.is_crd() && error.cause().contains("status.storedVersions") => {}
+            Err(error)
+                if self.is_repair && place.is_crd() && error.cause().contains("status.storedVersions") => {}
             Err(error) => return Err(error.into()),
         }
         let after = live.as_ref().map(Live::fingerprint);
@@ -173,7 +189,12 @@ async fn pods(cluster: &Cluster, ailing: &[Ailing<'_>]) -> Result<Vec<Value>, Er
         searches.insert((&place.namespace, labels.join(",")));
     }
     for (namespace, labels) in searches {
-        pods.extend(Place::core("Pod", namespace, "").list(cluster, Extent::Whole, &labels).await?.unwrap_or_default());
+        pods.extend(
+            Place::core("Pod", namespace, "")
+                .list(cluster, Extent::Whole, &labels)
+                .await?
+                .unwrap_or_default(),
+        );
     }
     Ok(pods)
 }

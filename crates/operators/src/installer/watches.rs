@@ -50,9 +50,11 @@ impl Watches {
 
 async fn watch(cluster: Cluster, kind: Place, state: Weak<Mutex<State>>) {
     let (group, version) = kind.group_version();
-    let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &kind.kind), &kind.plural);
+    let resource =
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &kind.kind), &kind.plural);
     let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(cluster.client(), &resource);
-    let mut events = watcher::watcher(api, watcher::Config::default().labels(INSTALLED)).default_backoff().boxed();
+    let mut events =
+        watcher::watcher(api, watcher::Config::default().labels(INSTALLED)).default_backoff().boxed();
     while let Some((event, state)) = events.next().await.zip(state.upgrade()) {
         let changed = match event {
             Ok(Event::Apply(object) | Event::Delete(object)) => {
@@ -62,7 +64,8 @@ async fn watch(cluster: Cluster, kind: Place, state: Weak<Mutex<State>>) {
             Ok(Event::InitDone) => None,
             Ok(Event::Init | Event::InitApply(_)) => continue,
             Err(error) => {
-                watch_complaint(&error).inspect(|cause| tracing::warn!("cannot watch {}: {cause}", kind.plural));
+                watch_complaint(&error)
+                    .inspect(|cause| tracing::warn!("cannot watch {}: {cause}", kind.plural));
                 continue;
             }
         };
@@ -70,6 +73,11 @@ async fn watch(cluster: Cluster, kind: Place, state: Weak<Mutex<State>>) {
             Some(place) => places.contains(place),
             None => places.iter().any(|place| place.kind == kind.kind),
         };
-        state.lock().owners.values().filter(|(_, places)| is_concerned(places)).for_each(|(waker, _)| waker.wake());
+        state
+            .lock()
+            .owners
+            .values()
+            .filter(|(_, places)| is_concerned(places))
+            .for_each(|(waker, _)| waker.wake());
     }
 }

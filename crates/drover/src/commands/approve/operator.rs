@@ -18,9 +18,15 @@ use crate::terminal::{self, tamed};
 
 /// The kind that kubectl would take this word for.
 pub(super) fn kind(word: &str) -> Option<ApiResource> {
-    match word.to_lowercase().trim_end_matches(".olm.operatorframework.io").trim_end_matches(".core.rukpak.io") {
+    match word
+        .to_lowercase()
+        .trim_end_matches(".olm.operatorframework.io")
+        .trim_end_matches(".core.rukpak.io")
+    {
         "clusterextension" | "clusterextensions" => Some(ApiResource::erase::<ClusterExtension>(&())),
-        "bundledeployment" | "bundledeployments" | "bd" | "bds" => Some(ApiResource::erase::<BundleDeployment>(&())),
+        "bundledeployment" | "bundledeployments" | "bd" | "bds" => {
+            Some(ApiResource::erase::<BundleDeployment>(&()))
+        }
         _ => None,
     }
 }
@@ -31,7 +37,9 @@ pub(super) async fn run(arguments: &Arguments, kind: &ApiResource, name: &str) -
     let api = Api::<DynamicObject>::all_with(arguments.place.target.open().await?.client(), kind);
     let owner = api.get_opt(name).await.step(|| format!("read {title}"))?;
     let owner = owner.with_context(|| format!("there is no {title}"))?;
-    let hold = Hold::deserialize(&owner.data["status"]["hold"]).ok().with_context(|| format!("{title} holds nothing"))?;
+    let hold = Hold::deserialize(&owner.data["status"]["hold"])
+        .ok()
+        .with_context(|| format!("{title} holds nothing"))?;
     ensure!(
         arguments.digest.as_ref().is_none_or(|digest| *digest == hold.digest),
         "what {title} holds has changed, so nothing was approved; --dry-run shows it"
@@ -44,7 +52,8 @@ pub(super) async fn run(arguments: &Arguments, kind: &ApiResource, name: &str) -
         return Ok(Outcome::Success);
     }
     // A held deletion always has a loss in it. The FIPS gate holds only workloads.
-    let is_deletion = hold.objects.iter().any(|each| holds::loss(&Id::new(&each.group, &each.kind, "", "")).is_some());
+    let is_deletion =
+        hold.objects.iter().any(|each| holds::loss(&Id::new(&each.group, &each.kind, "", "")).is_some());
     let (question, what) = match is_deletion {
         true => (format!("Delete {}?", counted(hold.total as usize, "object")), "the deletion"),
         false => ("Install what may not start in FIPS mode?".to_owned(), "the install"),
