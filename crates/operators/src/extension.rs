@@ -94,7 +94,9 @@ fn resolve(
     for catalog in context.cluster.cache::<ClusterCatalog>().list() {
         let (name, mut labels) = (catalog.name_any(), catalog.labels().clone());
         labels.insert(CATALOG_NAME_LABEL.to_owned(), name.clone());
-        if catalog.spec.availability_mode == AvailabilityMode::Available && selector.picks(&labels) {
+        if catalog.spec.availability_mode == AvailabilityMode::Available
+            && (selector.is_empty() || selector.picks(&labels))
+        {
             let Some(unpacked) = context.shelf.get(&catalog) else { return Ok(None) };
             // Going on without it could install a namesake from a catalog of lower priority.
             let unpacked = unpacked.map_err(|fault| Obstacle {

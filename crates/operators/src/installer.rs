@@ -17,7 +17,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_manifest::some_of;
+use drover_manifest::{listed, some_of};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
@@ -287,6 +287,13 @@ impl<'a> Pass<'a> {
         self.memory.contents.insert(offer.revision.content.clone(), offer.content.clone());
         let revision = Revision { asked: owner.asked.clone(), fips: assurance, ..offer.revision.clone() };
         self.ledger.begin(revision, places.into_iter(), self.now);
+        if !offer.warnings.is_empty() {
+            self.news.push(News {
+                reason: "BundleWarning",
+                message: listed(&offer.warnings, NAMED),
+                is_bad: true,
+            });
+        }
         Ok(Progress::Settled)
     }
 

@@ -55,7 +55,15 @@ fn a_subsystem_whose_crds_are_anothers_is_left_alone_and_the_rest_runs() {
     kubectl.attempt("get crd/machinesets.machine.openshift.io").exited(1);
     assert_has(&cluster.drover("controller --only machines").refusal(), "nothing for drover to do");
 
-    let _controller = cluster.controller("");
+    // An earlier release installed none of these.
+    let later = [
+        "clustercatalogs.olm.operatorframework.io",
+        "clusterextensions.olm.operatorframework.io",
+        "bundledeployments.core.rukpak.io",
+    ];
+    kubectl.run(&format!("delete crd {}", later.join(" ")));
+    let controller = cluster.controller("");
+    assert_has(&controller.output(), "the CRDs of operators are missing");
     kubectl.create(&[file_config("a", "/etc/a", "")]);
     until(|| kubectl.get("mcp/worker"), |pool| pool["status"]["configuration"]["source"][0]["name"] == "a");
     assert_eq!(cluster.drover("status -o json").exited(0).json()["pools"][1]["name"], "worker");

@@ -43,6 +43,7 @@ pub(crate) struct Offer {
     pub revision: Revision,
     pub content: Arc<Content>,
     pub packed: Packed,
+    pub warnings: Vec<String>,
 }
 
 pub(crate) async fn prepare(context: Arc<Context>, mut request: Request) -> Result<Arc<Offer>, Obstacle> {
@@ -83,7 +84,8 @@ pub(crate) async fn prepare(context: Arc<Context>, mut request: Request) -> Resu
             chunks: packed.chunks.len(),
             ..Revision::default()
         };
-        Ok(Arc::new(Offer { revision, content: Arc::new(content), packed }))
+        let warnings = rendered.warnings.iter().map(ToString::to_string).collect();
+        Ok(Arc::new(Offer { revision, content: Arc::new(content), packed, warnings }))
     })
     .await
 }

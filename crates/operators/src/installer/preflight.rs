@@ -5,7 +5,7 @@ use drover_manifest::listed;
 
 use super::content::Content;
 use super::live::Live;
-use super::sync::{NAMED, is_refusal};
+use super::sync::{Fault, NAMED};
 use crate::obstacle::Obstacle;
 use crate::owner::Owner;
 use crate::place::{Extent, Place, Write};
@@ -59,9 +59,11 @@ async fn rehearse(cluster: &Cluster, owner: &Owner, content: &Content) -> Result
     // These may rely on an object that comes before them, which a dry run does not store.
     let is_dependent = |place: &Place| content.defines(place) || place.kind == "Pod";
     for part in content.parts.iter().filter(|part| !is_dependent(&part.place)) {
-        match part.place.apply(cluster, owner, &part.object, Write::DryRun).await {
-            Err(error) if is_refusal(&error) => return Err(error.into()),
-            _ => {}
+        let outcome = part.place.apply(cluster, owner, &part.object, Write::DryRun).await;
+        if let Some(fault) =
+            outcome.err().map(|error| Fault::of(&part.place, error)).filter(|fault| fault.is_refusal)
+        {
+            return Err(Obstacle::retrying(fault.message));
         }
     }
     Ok(())

@@ -32,7 +32,17 @@ impl From<Error> for Fault {
     }
 }
 
-pub(crate) fn is_refusal(error: &Error) -> bool {
+impl Fault {
+    /// The server may quote the value that it refuses, which for a Secret must not reach a status.
+    pub fn of(place: &Place, error: Error) -> Self {
+        let is_telling = place.id().is("", "Secret") && is_refusal(&error) && code(&error) != 403;
+        let message =
+            format!("cannot apply {place}: the server finds it invalid, or a change that it does not allow");
+        if is_telling { Self { message, is_refusal: true } } else { error.into() }
+    }
+}
+
+fn is_refusal(error: &Error) -> bool {
     // The server answers 500 to an object that does not fit its kind's schema.
     [400, 403, 413, 422].contains(&code(error))
         || error.cause().contains("failed to create typed patch object")
@@ -147,7 +157,7 @@ impl Sync<'_> {
             // After a rollback, a CRD must keep any version that objects may have been stored in.
             Err(error)
                 if self.is_repair && place.is_crd() && error.cause().contains("status.storedVersions") => {}
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(Fault::of(place, error)),
         }
         let after = live.as_ref().map(Live::fingerprint);
         if self.is_repair && after != before && (last.is_some() || before.is_none()) {

@@ -58,7 +58,7 @@ pub fn a_sidecar_that_would_not_start_is_held_before_any_pod_exists(fleet: &Flee
         &fleet.drover("approve clusterextension/provisioners").exited(0).stderr,
         "approved the install",
     );
-    kubectl.until_condition(PROVISIONERS, "Progressing", "True", "provisioners.v1.0.2");
+    until_settled(kubectl, "provisioners", "1.0.2");
     assert_has(&images(), &bad);
     kubectl.until_condition(PROVISIONERS, "FIPSCompatible", "False", "kube-rbac-proxy");
 }

@@ -16,20 +16,22 @@ pub fn an_extension_in_the_source_goes_through_its_whole_life(fleet: &mut Fleet,
     bundles[0].others.push(object("v1", "ConfigMap", "only-in-the-first"));
     bundles[2].others.push(object("v1", "ConfigMap", "only-in-the-last"));
     workload(&mut bundles[2])["template"]["spec"]["nodeSelector"] = json!({"no": "such-node"});
-    workload(&mut bundles[2])["progressDeadlineSeconds"] = json!(2);
-    fleet.save("catalog.json", &[catalog(registry, &bundles)]);
+    workload(&mut bundles[2])["progressDeadlineSeconds"] = json!(5);
+    let catalog = [catalog(registry, &bundles)];
+    fleet.save("catalog.json", &catalog);
     fleet.save("extension.json", &[extension("widgets", "1.0.0")]);
-    fleet.start();
-    let row = fleet.until_healthy()["operators"][0].take();
+    let row = fleet.drover("up source --once -o json").exited(0).json()["operators"][0].take();
     assert_eq!(
         row,
         json!({"kind": "ClusterExtension", "name": "widgets", "version": "1.0.0", "health": "Healthy", "message": ""})
     );
-    let authority = trusted(fleet);
 
+    drift_is_repaired_after_a_restart_with_the_catalog_gone(fleet);
+    let authority = trusted(fleet);
+    fleet.save("catalog.json", &catalog);
+    fleet.kubectl.until_condition(WIDGETS, "Progressing", "True", "it has what it asks for");
     an_upgrade_raises_no_alarm_and_removes_what_it_drops(fleet);
     a_failed_upgrade_is_rolled_back_with_its_cause(fleet);
-    drift_is_repaired_after_a_restart_with_the_catalog_gone(fleet);
     assert_eq!(trusted(fleet), authority);
     pruning_it_is_held_while_its_crd_has_objects(fleet);
 }
@@ -85,16 +87,15 @@ fn a_failed_upgrade_is_rolled_back_with_its_cause(fleet: &Fleet) {
 
 fn drift_is_repaired_after_a_restart_with_the_catalog_gone(fleet: &mut Fleet) {
     std::fs::remove_file(fleet.path("source/catalog.json")).unwrap();
-    fleet.kubectl.until_condition(WIDGETS, "Progressing", "True", "stays installed, but cannot be upgraded");
-    assert_eq!(fleet.take_up().terminate(), Some(0));
     fleet.start();
     let kubectl = &fleet.kubectl;
+    kubectl.until_condition(WIDGETS, "Progressing", "True", "stays installed, but cannot be upgraded");
     let image = || kubectl.attempt(&format!("get {OPERATOR} -o jsonpath={{..image}}")).stdout;
     for drift in ["delete --wait=false OPERATOR", "set image OPERATOR manager=127.0.0.1:1/other:1"] {
         kubectl.run(&drift.replace("OPERATOR", OPERATOR));
-        until(image, |image| image.ends_with("widgets:1.1.0"));
+        until(image, |image| image.ends_with("widgets:1.0.0"));
     }
-    until_settled(kubectl, "widgets", "1.1.0");
+    until_settled(kubectl, "widgets", "1.0.0");
 }
 
 fn pruning_it_is_held_while_its_crd_has_objects(fleet: &Fleet) {
