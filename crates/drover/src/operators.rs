@@ -6,12 +6,18 @@ use std::sync::Arc;
 use drover_fips::{Launch, Root, Start};
 use drover_image::{Access, Reference};
 use drover_kubernetes::chain;
-use drover_operators::Settings;
 use drover_operators::fips::{Container, Scanner, Verdict};
+use drover_operators::{Backlog, Settings};
 
 /// `cache` must be this process's alone.
 pub fn settings(cache: PathBuf, is_confined: bool) -> Settings {
-    Settings { cache, is_confined, rollout: drover_gitops::summary::assess_object, scanner: Arc::new(Fips) }
+    Settings {
+        cache,
+        is_confined,
+        rollout: drover_gitops::summary::assess_object,
+        scanner: Arc::new(Fips),
+        backlog: Backlog::default(),
+    }
 }
 
 struct Fips;

@@ -18,7 +18,7 @@ use crate::Settings;
 use crate::catalog::{self, Shelf};
 use crate::conditions::Conditions;
 use crate::installer::ledger::Ledger;
-use crate::installer::report::Report;
+use crate::installer::report::{Progress, Report};
 use crate::installer::watches::Watches;
 use crate::installer::{self, Memory, News, Outcome, Pass, REPAIRED, Wish};
 use crate::job::{Waker, patience};
@@ -26,6 +26,10 @@ use crate::obstacle::Obstacle;
 use crate::owner::Owner;
 
 const FINALIZER: &str = "drover.dev/uninstall";
+
+/// In the backlog until every owner is.
+const STARTING: &str = "";
+
 const PASSES_AT_ONCE: usize = 4;
 
 /// So many repairs, each within [`FIGHT_GAP`] of the last, mean that something is undoing them.
@@ -57,7 +61,12 @@ pub(crate) trait Installing: Kind + PartialEq {
 }
 
 /// Runs the controllers of all three kinds for ever.
-pub async fn run(cluster: Cluster, settings: Settings) {
+pub fn run(cluster: Cluster, settings: Settings) -> impl Future<Output = ()> {
+    settings.backlog.add(STARTING);
+    serve(cluster, settings)
+}
+
+async fn serve(cluster: Cluster, settings: Settings) {
     let config_maps = Cache::watching(Api::namespaced(cluster.client(), NAMESPACE), "");
     let (fetcher, watches, shelf) =
         (Fetcher::new(settings.cache.clone()), Watches::default(), Shelf::default());
@@ -68,7 +77,15 @@ pub async fn run(cluster: Cluster, settings: Settings) {
     let (on_catalog, on_map) = (extensions.waking_all(), deployments.waking_all());
     catalogs.on_change(move |_| on_catalog());
     context.config_maps.on_change(move |_| on_map());
-    tokio::join!(catalogs.listed(), context.config_maps.listed());
+    tokio::join!(
+        catalogs.listed(),
+        context.config_maps.listed(),
+        extensions.cache.listed(),
+        deployments.cache.listed()
+    );
+    extensions.waking_all()();
+    deployments.waking_all()();
+    context.settings.backlog.take(STARTING)();
     tokio::join!(catalog::run(&context, extensions.waking_all()), extensions.run(), deployments.run());
 }
 
@@ -130,8 +147,18 @@ impl<K: Installing> Loop<K> {
     }
 
     fn waking_all(&self) -> impl Fn() + Send + Sync + use<K> {
-        let (cache, queue) = (self.cache.clone(), self.queue.clone());
-        move || cache.list().iter().for_each(|object| queue.add(Key::of(&**object)))
+        let (cache, queue, backlog) =
+            (self.cache.clone(), self.queue.clone(), self.context.settings.backlog.clone());
+        move || {
+            for key in cache.list().iter().map(|object| Key::of(&**object)) {
+                backlog.add(&Self::mark(&key));
+                queue.add(key);
+            }
+        }
+    }
+
+    fn mark(key: &Key) -> String {
+        format!("{}/{key}", K::kind(&()))
     }
 
     async fn run(&self) {
@@ -142,11 +169,14 @@ impl<K: Installing> Loop<K> {
 
     async fn pass(&self, key: Key) -> Result<Next, Error> {
         let (cluster, waker) = (&self.context.cluster, Waker(self.queue.clone(), key.clone()));
+        let mark = Self::mark(&key);
+        let answered = self.context.settings.backlog.take(&mark);
         let is_claimed = |object: &K| object.finalizers().iter().any(|each| each == FINALIZER);
         let is_new = |object: &K| object.is_ours() && object.meta().deletion_timestamp.is_none();
         let Some(object) = self.cache.get(&key).filter(|object| is_claimed(object) || is_new(object)) else {
             self.states.lock().remove(&key);
-            self.context.watches.set(cluster, format!("{}/{key}", K::kind(&())), &waker, [].into());
+            self.context.watches.set(cluster, mark.clone(), &waker, [].into());
+            answered();
             return Ok(Next::OnChange);
         };
         if !is_claimed(&object) {
@@ -179,6 +209,8 @@ impl<K: Installing> Loop<K> {
             }
         }
         let (mut updated, now) = (K::clone(&object), Timestamp::now());
+        let is_answer =
+            !matches!(&outcome, Ok(Outcome::Reported(report)) if report.progress == Progress::Unknown);
         let next = match outcome {
             Ok(Outcome::Again) => return Ok(Next::After(Duration::ZERO)),
             Ok(Outcome::Gone) => return self.set_finalizer(&object, false).await,
@@ -198,6 +230,9 @@ impl<K: Installing> Loop<K> {
         };
         if updated != *object {
             cluster.update_status(&updated).await?;
+        }
+        if is_answer {
+            answered();
         }
         Ok(next)
     }

@@ -219,13 +219,17 @@ mod tests {
     use super::*;
 
     fn requested(source: Value, config: Value) -> Result<Request, Obstacle> {
-        let spec = json!({"installNamespace": "a", "provisionerClassName": "core-rukpak-io-helm", "source": source, "config": config});
+        let spec = json!({
+            "installNamespace": "a", "provisionerClassName": "core-rukpak-io-helm", "source": source, "config": config,
+        });
         let map = |_: &str| Ok(Arc::new(serde_json::from_value(json!({"data": {"a.yaml": "x"}})).unwrap()));
         request(&BundleDeployment::new("a", serde_json::from_value(spec).unwrap()), map)
     }
 
     fn maps(paths: &[&str]) -> Value {
-        json!({"type": "configMaps", "configMaps": Vec::from_iter(paths.iter().map(|path| json!({"configMap": {"name": "m"}, "path": path})))})
+        let maps: Vec<_> =
+            paths.iter().map(|path| json!({"configMap": {"name": "m"}, "path": path})).collect();
+        json!({"type": "configMaps", "configMaps": maps})
     }
 
     #[test]
@@ -246,7 +250,10 @@ mod tests {
 
     #[test]
     fn new_credentials_are_not_a_new_revision_and_new_values_are() {
-        let git = |secret: &str| json!({"type": "git", "git": {"repository": "r", "ref": {"tag": "v1"}, "auth": {"secret": {"name": secret}}}});
+        let git = |secret: &str| {
+            let auth = json!({"secret": {"name": secret}});
+            json!({"type": "git", "git": {"repository": "r", "ref": {"tag": "v1"}, "auth": auth}})
+        };
         let [first, renewed, changed] = [("a", ""), ("b", ""), ("a", "x: 1")]
             .map(|(secret, values)| requested(git(secret), json!({"values": values})).ok().unwrap().digest);
         assert!(first == renewed && first != changed);

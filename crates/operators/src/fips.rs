@@ -200,7 +200,8 @@ mod tests {
     use crate::testing::owner;
 
     fn scan(verdicts: &[Verdict]) -> Scan {
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "proxy", "image": "r.example/p:1"}]}});
+        let spec = json!({"containers": [{"name": "proxy", "image": "r.example/p:1"}]});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": spec});
         verdicts
             .iter()
             .map(|verdict| (drover_bundle::containers(std::slice::from_ref(&pod)).remove(0), verdict.clone()))

@@ -195,6 +195,10 @@ impl<'a> Pass<'a> {
             other => {
                 let is_as_asked =
                     self.ledger.installed.as_ref().is_some_and(|each| each.asked == self.owner.asked);
+                // Going back needs no source.
+                if is_as_asked {
+                    self.ledger.attempt.take_if(|attempt| attempt.revision.asked != self.owner.asked);
+                }
                 return Ok(other
                     .and_then(Result::err)
                     .map_or(Progress::Unknown, |obstacle| stopped(obstacle, is_as_asked)));
@@ -242,7 +246,7 @@ impl<'a> Pass<'a> {
     async fn admit(&mut self, offer: &Arc<Offer>) -> Result<Progress, Error> {
         let (owner, title) = (self.owner, offer.revision.title());
         let refused = |obstacle: Obstacle| Obstacle {
-            message: format!("{title} is not installed: {}", obstacle.message),
+            message: format!("cannot install {title}: {}", obstacle.message),
             ..obstacle
         };
         let input =

@@ -4,6 +4,7 @@
 //! stores the rendered objects in the cluster, keeps them applied, upgrades, rolls back and removes them.
 
 mod access;
+mod backlog;
 mod catalog;
 mod conditions;
 pub mod consequences;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use drover_kubernetes::Health;
 use serde_json::Value;
 
+pub use crate::backlog::Backlog;
 pub use crate::controller::run;
 pub use crate::owner::{INSTALLED_BY, KEEP_CRDS, RETRY};
 
@@ -40,4 +42,6 @@ pub struct Settings {
     pub rollout: fn(&Value) -> Option<(Health, String)>,
     /// Judges images on a FIPS cluster.
     pub scanner: Arc<dyn fips::Scanner>,
+    /// Where the controllers note what they have yet to look at.
+    pub backlog: Backlog,
 }

@@ -170,7 +170,7 @@ async fn run_fleet(
     let is_ours = |part: &Part| *part != Part::Gitops && !foreign.contains(&part.subsystem());
     let parts: Vec<_> = Part::ALL.into_iter().filter(is_ours).collect();
     let operators = crate::operators::settings(state.path().join("bundles"), !arguments.live);
-    let progress = Progress { cluster, fleet: &fleet, arguments };
+    let progress = Progress { cluster, fleet: &fleet, operators: operators.backlog.clone(), arguments };
     let follow = async {
         if arguments.once {
             progress.until_converged(Duration::from_secs(arguments.timeout.into())).await

@@ -16,6 +16,9 @@ use crate::place::Place;
 /// A container with no probe counts as ready for a moment before it crashes.
 const SOAK: SignedDuration = SignedDuration::from_secs(5);
 
+/// The algorithm, and twelve digits.
+const SHORT_DIGEST: usize = 19;
+
 /// A stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -74,7 +77,13 @@ pub(crate) struct Failure {
 impl Revision {
     /// For messages.
     pub fn title(&self) -> &str {
-        if self.bundle.name.is_empty() { &self.resolved } else { &self.bundle.name }
+        match self.bundle.name.as_str() {
+            "" if self.resolved.starts_with("sha256:") => {
+                self.resolved.get(..SHORT_DIGEST).unwrap_or(&self.resolved)
+            }
+            "" => &self.resolved,
+            name => name,
+        }
     }
 }
 

@@ -41,8 +41,7 @@ async fn crds(cluster: &Cluster, content: &Content) -> Result<(), Obstacle> {
     let mut findings = Vec::new();
     for part in content.parts.iter().filter(|part| part.place.is_crd()) {
         if let Some(live) = part.place.read(cluster, Extent::Whole).await? {
-            let changes = drover_bundle::unsafe_changes(&live, &part.object);
-            findings.extend((!changes.is_empty()).then(|| format!("{}: {}", part.place, changes.join("; "))));
+            findings.extend(drover_bundle::unsafe_changes(&live, &part.object));
         }
     }
     match findings.is_empty() {

@@ -25,6 +25,7 @@ const STUCK: Duration = Duration::from_secs(5);
 pub(super) struct Progress<'a> {
     pub cluster: &'a Cluster,
     pub fleet: &'a Fleet,
+    pub operators: drover_operators::Backlog,
     pub arguments: &'a Arguments,
 }
 
@@ -58,7 +59,8 @@ impl Progress<'_> {
                 (last, since) = (Some(summary.clone()), Instant::now());
             }
             let is_stuck = summary.health == Health::Degraded && since.elapsed() > STUCK;
-            if has_changed && summary.is_converged() && self.fleet.has_reported() {
+            if has_changed && summary.is_converged() && self.fleet.has_reported() && self.operators.is_empty()
+            {
                 match self.confirmed().await {
                     Ok(Some(summary)) => return summary,
                     Ok(None) => {}

@@ -54,7 +54,10 @@ pub fn a_bundle_comes_from_git_or_through_a_mirror(kubectl: &Kubectl, registry: 
     let repository = Repository::new(Some(("reader", "sesame")));
     repository.write("bundle/manifests/a.yaml", &object("v1", "ConfigMap", "from-git").to_string());
     let commit = repository.commit();
-    let git = json!({"repository": repository.url(), "directory": "bundle", "ref": {"branch": "main"}, "auth": {"secret": {"name": "login"}}});
+    let git = json!({
+        "repository": repository.url(), "directory": "bundle", "ref": {"branch": "main"},
+        "auth": {"secret": {"name": "login"}},
+    });
     kubectl.run("-n rukpak-system create secret generic login --from-literal username=reader --from-literal password=sesame");
 
     // A mock of OpenShift's kind. The registry has the image only under the mirror's name.
@@ -67,7 +70,8 @@ pub fn a_bundle_comes_from_git_or_through_a_mirror(kubectl: &Kubectl, registry: 
     kubectl.create(&[crd]);
     kubectl.until_condition("crd/imagetagmirrorsets.config.openshift.io", "Established", "True", "");
     let mut mirrors = object("config.openshift.io/v1", "ImageTagMirrorSet", "a");
-    mirrors["spec"] = json!({"imageTagMirrors": [{"source": registry.reference("far"), "mirrors": [registry.reference("near")]}]});
+    let [far, near] = ["far", "near"].map(|name| registry.reference(name));
+    mirrors["spec"] = json!({"imageTagMirrors": [{"source": far, "mirrors": [near]}]});
     registry.push("near/cogs:1", &Bundle::new("cogs", "1.0.0").image());
     let mut mirrored =
         plain("cogs", json!({"type": "image", "image": {"ref": registry.reference("far/cogs:1")}}));

@@ -52,7 +52,7 @@ pub fn a_sidecar_that_would_not_start_is_held_before_any_pod_exists(fleet: &Flee
 
     let images = || kubectl.run("-n default get deployment/provisioners-operator -o jsonpath={..image}");
     pin(kubectl, "provisioners", "1.0.2");
-    kubectl.until_condition(PROVISIONERS, "Progressing", "False", "provisioners.v1.0.2 is not installed");
+    kubectl.until_condition(PROVISIONERS, "Progressing", "False", "cannot install provisioners.v1.0.2");
     assert_has(&images(), &good);
     assert_has(
         &fleet.drover("approve clusterextension/provisioners").exited(0).stderr,

@@ -121,7 +121,7 @@ fn pruning_it_is_held_while_its_crd_has_objects(fleet: &Fleet) {
 
     assert_has(&fleet.drover("approve clusterextension/widgets").exited(0).stdout, "widgets.example.com");
     until_gone(kubectl, WIDGETS);
-    let kinds = "crds,deployments,services,secrets,serviceaccounts,clusterroles,clusterrolebindings,validatingwebhookconfigurations";
+    let kinds = "crds,deploy,svc,secrets,sa,clusterroles,clusterrolebindings,validatingwebhookconfigurations";
     assert_eq!(kubectl.run(&format!("get {kinds} -A -l drover.dev/installed -o name")), "");
     assert_eq!(records(kubectl, "widgets"), [""; 0]);
 }
