@@ -6,6 +6,7 @@ mod crypto;
 mod gitops;
 mod hollow;
 mod input;
+mod operators;
 mod screen;
 mod source;
 mod subsystems;
