@@ -101,6 +101,18 @@ pub(super) fn version(install: Install<'_>, crds: Option<&[Value]>) -> Vec<Findi
             findings.push(Finding::error(field, format!("two Deployments are called {name}")));
         }
     }
+    for list in ["permissions", "clusterPermissions"] {
+        for (index, permission) in install.strategy(list).iter().enumerate() {
+            let field = at.key("install").key("spec").key(list).index(index).key("serviceAccountName");
+            let name = text(&permission["serviceAccountName"]);
+            if !name.is_empty() && !is_subdomain(name) {
+                findings.push(Finding::error(
+                    field,
+                    format!("`{}` cannot be an account's name", printable(name)),
+                ));
+            }
+        }
+    }
     findings.extend(definitions_of_webhooks(install));
     findings
 }

@@ -128,6 +128,7 @@ fn each_fault_is_refused_with_its_place() {
         ("containerPort: 8443", "containerPort: 443", 41, "another webhook has port 443"),
         ("true}", "true}\n    - {type: OwnNamespace, supported: true}", 42, "may support only AllNamespaces"),
         ("type: Mutating", "type: Mutatin", 35, "did you mean `MutatingAdmissionWebhook`"),
+        ("Name: operator", "Name: Zoë", 16, "cannot be an account's name"),
         ("verbs: [get]", "verbs: get", 17, "must be a list"),
         ("  version: 1.0.0", "  apiservicedefinitions: {owned: [{}]}", 7, "aggregated API"),
         ("{name: alerts}", "[alerts]", 61, "must be a mapping"),

@@ -5,5 +5,6 @@ mod hosts;
 mod ignition;
 mod isolation;
 mod oc;
+mod operators;
 mod systemd;
 mod tree;

@@ -2,6 +2,8 @@
 
 mod bmc;
 mod cluster;
+#[cfg(feature = "lab")]
+mod distribution;
 mod fleet;
 mod kubectl;
 pub mod objects;
@@ -18,6 +20,8 @@ use std::time::{Duration, Instant};
 
 pub use self::bmc::{BmcOptions, MockBmc};
 pub use self::cluster::Cluster;
+#[cfg(feature = "lab")]
+pub use self::distribution::Distribution;
 pub use self::fleet::{Fleet, Turn};
 pub use self::kubectl::{Change, Kubectl, condition, name, names};
 pub use self::process::{DROVER, Finished, Running, drover, run};
