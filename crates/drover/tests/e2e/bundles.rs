@@ -114,6 +114,20 @@ fn git_gives_one_directory_of_one_commit_to_whoever_has_the_login() {
 }
 
 #[test]
+fn a_server_of_archives_gets_the_login() {
+    let scratch = Scratch::new();
+    scratch.write("bundle.tar", Image::default().file("manifests/a.yaml", "text").layer());
+    let server = Served::start(&scratch.path(""), Some(("reader", "open-sesame")));
+    let fetch = |password: &str| {
+        let login = Login { username: "reader".into(), password: password.into(), ..Login::default() };
+        let source = Source::Http { url: server.url("bundle.tar") };
+        Fetcher::new(scratch.path("cache")).fetch(&source, &confined(login)).map(|fetched| fetched.files)
+    };
+    assert_eq!(fetch("open-sesame").unwrap()["manifests/a.yaml"], b"text");
+    assert_has(&fetch("wrong-word").unwrap_err().to_string(), "answers 401");
+}
+
+#[test]
 fn an_archive_over_http_is_named_by_its_files_as_config_maps_are() {
     let archive = Image::default().file("manifests/a.yaml", "text").layer();
     let server = Served::with(move |stream| match Request::read(&stream)?.target.as_str() {
