@@ -14,6 +14,7 @@ mod lab;
 mod machines;
 mod mock_registry;
 mod offline;
+mod operators;
 mod plan;
 mod plan_live;
 mod policies;
@@ -22,4 +23,6 @@ mod rollouts;
 mod sample_bundle;
 mod source;
 mod support;
+#[path = "../../../fips/tests/fips/synthetic.rs"]
+mod synthetic;
 mod up;
