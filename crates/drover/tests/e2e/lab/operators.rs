@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::mock_registry::Image;
 use crate::sample_bundle::{Bundle, catalog};
+use crate::support::server::{Request, Served, respond};
 use crate::support::{Cluster, Distribution, Kubectl, condition, name, names, until};
 
 /// Names the directory of somebody's real bundle, to use in place of our own.
@@ -169,11 +170,12 @@ fn operator(cluster: &Cluster, registry: &Distribution) {
 }
 
 fn chart(kubectl: &Kubectl, registry: &Distribution) {
-    let [old, new] = ["1.0.0", "2.0.0"].map(|version| {
+    let packaged = |version: &str| {
         let about = format!("apiVersion: v2\nname: greeter\nversion: {version}\n");
-        let chart =
-            Image::default().file("greeter/Chart.yaml", about).file("greeter/templates/map.yaml", TEMPLATE);
-        json!({"type": "image", "image": {"ref": registry.push(&format!("greeter:{version}"), &chart)}})
+        Image::default().file("greeter/Chart.yaml", about).file("greeter/templates/map.yaml", TEMPLATE)
+    };
+    let [old, new] = ["1.0.0", "2.0.0"].map(|version| {
+        json!({"type": "image", "image": {"ref": registry.push(&format!("greeter:{version}"), &packaged(version))}})
     });
     let until_made = |expected: &[&str]| {
         let look = || kubectl.list("configmaps -n tools -l core.rukpak.io/owner-name=hello");
@@ -196,6 +198,15 @@ fn chart(kubectl: &Kubectl, registry: &Distribution) {
         &json!({"spec": {"source": new, "config": {"values": "greeting: good night"}}}),
     );
     assert_eq!(until_made(&["hello-2.0.0"])[0]["data"]["greeting"], "good night");
+
+    let archive = packaged("3.0.0").layer();
+    let server = Served::with(move |stream| {
+        Request::read(&stream).and_then(|_| respond(&stream, "200 OK", "", &archive))
+    });
+    let source = json!({"type": "http", "image": null, "http": {"url": server.url("greeter.tar")}});
+    kubectl.patch("bundledeployment hello", &json!({"spec": {"source": source}}));
+    until_made(&["hello-3.0.0"]);
+
     kubectl.run("delete bundledeployment hello --wait=false");
     until_made(&[]);
     until(|| kubectl.list("bundledeployments"), Vec::is_empty);
