@@ -1,0 +1,55 @@
+//! MachineSets and Machines.
+
+use serde_json::Value;
+
+use super::{Reading, Scene, drains};
+use crate::json::{annotation, condition, is_deleted, is_owned_by, name, namespace, text};
+use crate::{Cause, Class, Subject};
+
+fn node_of(machine: &Value) -> &str {
+    text(&machine["status"]["nodeRef"]["name"])
+}
+
+pub(crate) fn set(scene: &Scene<'_>, set: &Value) -> Reading {
+    scene.verdict(set).or_look("", |reading| {
+        let mut machines = scene.snapshot.list("Machine", Some(namespace(set)));
+        machines.retain(|machine| is_owned_by(machine, set));
+        // The API server writes times in UTC and at one width, so they sort as text.
+        let deleted = text(&set["metadata"]["deletionTimestamp"]);
+        let is_late = |machine: &&&Value| text(&machine["metadata"]["creationTimestamp"]) > deleted;
+        if let Some(late) = machines.iter().find(is_late).filter(|_| is_deleted(set)) {
+            reading.causes.push(Cause::new(
+                Class::Runaway,
+                "a MachineSet that is being deleted still makes machines",
+                format!("{} was made after the deletion of {deleted}", name(late)),
+                format!(
+                    "Its controller ignores the deletion. Stop it with `kubectl scale --replicas=0 {}`.",
+                    Subject::of(set).arguments()
+                ),
+            ));
+        }
+        reading.follow(machines.iter().copied());
+        // A Machine stays Running when its node stops being ready, and only the set's count shows it.
+        for machine in machines.iter().filter(|machine| !is_deleted(machine) && !node_of(machine).is_empty()) {
+            let node = scene.snapshot.get(&Subject::new("Node", "", node_of(machine)));
+            reading.follow(node.filter(|node| condition(node, "Ready", "True").is_none()));
+        }
+    })
+}
+
+pub(crate) fn machine(scene: &Scene<'_>, machine: &Value) -> Reading {
+    let advice = match machine["status"]["phase"] == "Failed" {
+        true => "A failed Machine is never retried. Correct its set's providerSpec, and then delete the Machine.",
+        false => "",
+    };
+    scene.verdict(machine).or_look(advice, |reading| {
+        let is_drained = condition(machine, "Drained", "True").is_some();
+        let is_hooked = condition(machine, "Drainable", "False").is_some();
+        if is_deleted(machine) && !is_drained && !is_hooked && !node_of(machine).is_empty() {
+            drains::explain(scene, node_of(machine), reading);
+        }
+        if let Some((namespace, host)) = annotation(machine, "metal3.io/BareMetalHost").split_once('/') {
+            reading.follow_named("BareMetalHost", namespace, host);
+        }
+    })
+}

@@ -1,0 +1,66 @@
+//! A site's cluster, its installation and its hosts. They share a namespace, which has the cluster's name.
+
+use serde_json::Value;
+
+use super::{Reading, Scene, held};
+use crate::json::{condition, name, namespace, text, words};
+use crate::{Cause, Class, Subject};
+
+fn follow_all(scene: &Scene<'_>, reading: &mut Reading, site: &str, kinds: &[&'static str]) {
+    reading.follow(kinds.iter().flat_map(|kind| scene.snapshot.list(kind, Some(site))));
+}
+
+pub(crate) fn instance(scene: &Scene<'_>, instance: &Value) -> Reading {
+    scene.verdict(instance).or_look("", |reading| {
+        reading.causes.extend(held(instance));
+        follow_all(scene, reading, namespace(instance), &["ClusterDeployment", "BareMetalHost"]);
+    })
+}
+
+pub(crate) fn managed_cluster(scene: &Scene<'_>, cluster: &Value) -> Reading {
+    let advice = match cluster["spec"]["hubAcceptsClient"] == true {
+        true => "Check that the hub reaches the cluster's API server, and that its credential is still valid.",
+        false => "Set spec.hubAcceptsClient to true if it belongs to this hub.",
+    };
+    scene
+        .verdict(cluster)
+        .or_look(advice, |reading| follow_all(scene, reading, name(cluster), &["ClusterDeployment", "BareMetalHost"]))
+}
+
+pub(crate) fn deployment(scene: &Scene<'_>, deployment: &Value) -> Reading {
+    let advice = "If the cluster is running already, `drover adopt` brings it in with no reinstall.";
+    scene.verdict(deployment).or_look(advice, |reading| {
+        let kinds = ["AgentClusterInstall", "ImageClusterInstall", "BareMetalHost"];
+        follow_all(scene, reading, namespace(deployment), &kinds);
+    })
+}
+
+pub(crate) fn installation(scene: &Scene<'_>, installation: &Value) -> Reading {
+    let advice = "If the cluster is running already, `drover adopt` brings it in with no reinstall.";
+    scene
+        .verdict(installation)
+        .or_look(advice, |reading| follow_all(scene, reading, namespace(installation), &["InfraEnv", "BareMetalHost"]))
+}
+
+pub(crate) fn boot_image(scene: &Scene<'_>, environment: &Value) -> Reading {
+    scene.verdict(environment)
+}
+
+pub(crate) fn host(scene: &Scene<'_>, host: &Value) -> Reading {
+    let advice = match text(&host["status"]["errorType"]) {
+        "" => "",
+        "registration error" | "provisioned registration error" | "power management error" => {
+            "Check the BMC's address and certificate, and the credentials in its Secret."
+        }
+        _ => "Check the host's console, and that its BMC can fetch the image.",
+    };
+    scene.verdict(host).or_look(advice, |reading| {
+        if let Some(hold) = condition(host, "ProvisioningHeld", "True") {
+            let next = format!(
+                "If it is part of a running cluster, use `drover adopt`. If it may be erased, run `drover approve {}`.",
+                Subject::of(host).arguments()
+            );
+            reading.causes.push(Cause::new(Class::Hold, "the provisioning of a host is held", words(hold), next));
+        }
+    })
+}
