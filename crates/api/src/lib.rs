@@ -8,6 +8,7 @@
 
 pub mod application;
 mod condition;
+pub mod config;
 pub mod machine;
 pub mod machine_config;
 pub mod operator;
@@ -36,6 +37,11 @@ pub fn node_crds() -> Vec<CustomResourceDefinition> {
 pub fn machine_crds() -> Vec<CustomResourceDefinition> {
     let sets = schemas::with_fixed_selector(machine::MachineSet::crd());
     [machine::Machine::crd(), sets].map(schemas::with_optional_spec).into()
+}
+
+/// The CRDs in which the subsystems report their health and version.
+pub fn status_crds() -> Vec<CustomResourceDefinition> {
+    [config::ClusterOperator::crd(), config::ClusterVersion::crd()].map(schemas::with_optional_spec).into()
 }
 
 /// The CRDs of GitOps.

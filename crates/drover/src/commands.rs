@@ -14,6 +14,7 @@ pub mod plugin;
 pub mod render;
 pub mod status;
 pub mod up;
+pub mod why;
 
 use clap::ValueEnum;
 use tokio::signal::unix::{SignalKind, signal};

@@ -67,6 +67,12 @@ fn assessor(group: &str, kind: &str) -> Option<Assessor> {
     })
 }
 
+/// The verdict of the subsystem that serves an object's kind.
+pub fn assess(object: &Value) -> Option<(Health, String)> {
+    let id = Id::of(object);
+    assessor(&id.group, &id.kind)?(object)
+}
+
 fn typed<K: DeserializeOwned>(
     object: &Value,
     assess: fn(&K) -> (Health, String),
@@ -80,8 +86,7 @@ impl Kinds for Served {
     }
 
     fn assess(&self, object: &Value) -> Option<(Health, String)> {
-        let id = Id::of(object);
-        assessor(&id.group, &id.kind)?(object)
+        assess(object)
     }
 
     /// Deleting a built-in pool would take its rendered configs with it.

@@ -1,5 +1,6 @@
 //! drover runs the life cycle of Kubernetes fleets from git.
 
+mod cluster_operators;
 mod commands;
 mod connection;
 mod gitops;
@@ -46,6 +47,8 @@ enum Command {
     Init(init::Arguments),
     /// Show the fleet on one screen; exit with 1 if anything is degraded
     Status(status::Arguments),
+    /// Follow what is unhealthy to its cause, in a cluster or a must-gather; exit with 1 if anything is
+    Why(commands::why::Arguments),
     /// List, compare, sync and change Applications
     #[command(subcommand)]
     App(app::Command),
@@ -106,6 +109,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Config(command) => config::run(command),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
+        Command::Why(arguments) => block_on(commands::why::run(arguments)),
         Command::App(command) => block_on(app::run(command)),
         Command::Approve(arguments) => block_on(approve::run(arguments)),
         Command::Adopt(arguments) => block_on(commands::adopt::run(arguments)),

@@ -89,7 +89,7 @@ pub fn headline(summary: &Summary, colour: bool) -> String {
     format!("{}: {parts}{source}\n", style(summary.health).paint(verdict, colour))
 }
 
-fn style(health: Health) -> Style {
+pub fn style(health: Health) -> Style {
     match health {
         Health::Healthy => Style::Good,
         Health::Paused | Health::Progressing => Style::Busy,
@@ -168,6 +168,6 @@ fn reasons(summary: &Summary, colour: bool) -> String {
     text + &more(hidden)
 }
 
-fn more(hidden: usize) -> String {
+pub fn more(hidden: usize) -> String {
     if hidden == 0 { String::new() } else { format!("and {hidden} more (-o json has them all)\n") }
 }

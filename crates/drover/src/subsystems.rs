@@ -17,6 +17,8 @@ pub enum Subsystem {
     Gitops,
     Sites,
     Policies,
+    /// ClusterOperators and the ClusterVersion, which each of the others reports in.
+    Status,
 }
 
 /// A subsystem's controllers, or one of them.
@@ -42,7 +44,8 @@ pub enum Part {
 }
 
 impl Subsystem {
-    pub const ALL: [Self; 5] = [Self::Nodes, Self::Machines, Self::Gitops, Self::Sites, Self::Policies];
+    pub const ALL: [Self; 6] =
+        [Self::Nodes, Self::Machines, Self::Gitops, Self::Sites, Self::Policies, Self::Status];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -51,6 +54,7 @@ impl Subsystem {
             Self::Gitops => "gitops",
             Self::Sites => "sites",
             Self::Policies => "policies",
+            Self::Status => "status",
         }
     }
 
@@ -61,6 +65,7 @@ impl Subsystem {
             Self::Gitops => drover_api::gitops_crds(),
             Self::Sites => drover_api::site_crds(),
             Self::Policies => drover_api::policy_crds(),
+            Self::Status => drover_api::status_crds(),
         }
     }
 
@@ -79,7 +84,7 @@ impl Subsystem {
                 cluster.create(&drover_gitops::default_project(gitops_namespace)).await?;
                 Ok(())
             }
-            Self::Sites | Self::Policies => Ok(()),
+            Self::Sites | Self::Policies | Self::Status => Ok(()),
         }
     }
 }
@@ -159,6 +164,7 @@ pub async fn run(
     if has(Part::Clusters) {
         controllers.spawn(drover_sites::clusters::run(cluster.clone(), is_confined));
     }
+    controllers.spawn(crate::cluster_operators::run(cluster.clone(), parts.to_vec()));
     match controllers.join_next().await {
         Some(Err(crash)) => anyhow::Error::new(crash).context("a controller has crashed"),
         _ => anyhow::anyhow!("a controller has stopped"),

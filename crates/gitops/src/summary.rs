@@ -61,17 +61,24 @@ pub fn progress(application: &Application) -> (Health, String) {
 
 /// The worse of its [`progress`] and its objects' health.
 pub fn assess(application: &Application) -> (Health, String) {
-    let objects = application.status.health.as_ref().map(|health| {
-        let verdict = match health.status {
-            HealthCode::Healthy => Health::Healthy,
-            HealthCode::Suspended | HealthCode::Missing => Health::Paused,
-            HealthCode::Progressing | HealthCode::Unknown => Health::Progressing,
-            HealthCode::Degraded => Health::Degraded,
-        };
-        (verdict, health.message.clone())
-    });
+    let objects =
+        application.status.health.as_ref().map(|health| (health_of(health.status), health.message.clone()));
     let own = progress(application);
     objects.filter(|(verdict, _)| *verdict > own.0).unwrap_or(own)
+}
+
+/// The health of an object of a kind that Argo CD assesses, such as a Deployment.
+pub fn assess_object(object: &serde_json::Value) -> Option<(Health, String)> {
+    crate::health::assess(object).map(|Assessment { code, message }| (health_of(code), message))
+}
+
+fn health_of(code: HealthCode) -> Health {
+    match code {
+        HealthCode::Healthy => Health::Healthy,
+        HealthCode::Suspended | HealthCode::Missing => Health::Paused,
+        HealthCode::Progressing | HealthCode::Unknown => Health::Progressing,
+        HealthCode::Degraded => Health::Degraded,
+    }
 }
 
 /// What is held, and how to release it.

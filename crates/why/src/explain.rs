@@ -16,7 +16,11 @@ use crate::{Cause, Class, Error, Finding, Question, Report, Snapshot, Subject, S
 const DEEPEST: usize = 24;
 
 /// Answers a question from what the snapshot has.
-pub fn explain(question: &Question, snapshot: &Snapshot, subsystems: &dyn Subsystems) -> Result<Report, Error> {
+pub fn explain(
+    question: &Question,
+    snapshot: &Snapshot,
+    subsystems: &dyn Subsystems,
+) -> Result<Report, Error> {
     let asked = question.subjects(snapshot)?;
     let mut walk = Walk {
         scene: Scene { snapshot, subsystems },
@@ -35,7 +39,8 @@ pub fn explain(question: &Question, snapshot: &Snapshot, subsystems: &dyn Subsys
     let is_top = |subject: &&Subject| {
         question.is_named() || (walk.health(subject) != Health::Healthy && !reached.contains(subject))
     };
-    let symptoms = asked.iter().filter(is_top).filter_map(|top| walk.tree(top, 0, &mut HashSet::new())).collect();
+    let symptoms =
+        asked.iter().filter(is_top).filter_map(|top| walk.tree(top, 0, &mut HashSet::new())).collect();
     let worst = walk.visited.values().map(|visit| visit.health).max().unwrap_or(Health::Healthy);
     let health = (worst != Health::Healthy || walk.gaps.is_empty()).then_some(worst);
     let gaps = std::mem::take(&mut walk.gaps);
@@ -74,7 +79,10 @@ impl Walk<'_> {
     fn is_news(&self, object: &Value) -> bool {
         match text(&object["kind"]) {
             "Pod" if is_spent(object) => owners(object).is_empty() && !is_deleted(object),
-            "Pod" => !owners(object).iter().any(|owner| owner["kind"] == "Job") || object["status"]["phase"] != "Failed",
+            "Pod" => {
+                !owners(object).iter().any(|owner| owner["kind"] == "Job")
+                    || object["status"]["phase"] != "Failed"
+            }
             "Job" | "PersistentVolumeClaim" | "InstallPlan" => {
                 self.read(object).is_some_and(|reading| reading.health == Health::Degraded)
             }
@@ -99,8 +107,12 @@ impl Walk<'_> {
             self.health(lead) != Health::Healthy && seen.insert(lead.clone())
         });
         self.path.pop();
-        let mut findings: BTreeSet<_> =
-            leads.iter().filter_map(|lead| self.visited.get(lead)).flat_map(|visit| &visit.findings).copied().collect();
+        let mut findings: BTreeSet<_> = leads
+            .iter()
+            .filter_map(|lead| self.visited.get(lead))
+            .flat_map(|visit| &visit.findings)
+            .copied()
+            .collect();
         // Something that is merely on its way does not explain a failure.
         let explains = |at: &usize| {
             let Finding { cause, health, .. } = &self.findings[*at];
@@ -125,16 +137,32 @@ impl Walk<'_> {
                 finding.health = finding.health.max(health);
                 finding.objects.push(subject.clone());
             }
-            None => self.findings.push(Finding { cause, health, objects: vec![subject.clone()], affects: Vec::new() }),
+            None => self.findings.push(Finding {
+                cause,
+                health,
+                objects: vec![subject.clone()],
+                affects: Vec::new(),
+            }),
         }
         at
     }
 
-    fn tree<'a>(&'a self, subject: &'a Subject, depth: usize, shown: &mut HashSet<&'a Subject>) -> Option<Symptom> {
+    fn tree<'a>(
+        &'a self,
+        subject: &'a Subject,
+        depth: usize,
+        shown: &mut HashSet<&'a Subject>,
+    ) -> Option<Symptom> {
         let visit = self.visited.get(subject).filter(|_| depth < DEEPEST && shown.insert(subject))?;
-        let mut because = Vec::from_iter(visit.leads.iter().filter_map(|lead| self.tree(lead, depth + 1, shown)));
+        let mut because =
+            Vec::from_iter(visit.leads.iter().filter_map(|lead| self.tree(lead, depth + 1, shown)));
         because.sort_by_key(|symptom| Reverse(symptom.health));
-        Some(Symptom { subject: subject.clone(), health: visit.health, message: visit.message.clone(), because })
+        Some(Symptom {
+            subject: subject.clone(),
+            health: visit.health,
+            message: visit.message.clone(),
+            because,
+        })
     }
 
     fn into_findings(mut self) -> Vec<Finding> {
@@ -149,7 +177,10 @@ impl Walk<'_> {
         }
         self.findings.sort_by_key(|each| {
             let is_vague = each.cause.class == Class::Reported;
-            (is_vague && each.health != Health::Degraded, Reverse((each.health, each.objects.len() + each.affects.len())))
+            (
+                is_vague && each.health != Health::Degraded,
+                Reverse((each.health, each.objects.len() + each.affects.len())),
+            )
         });
         self.findings
     }
@@ -159,7 +190,9 @@ impl Walk<'_> {
 fn reported(subject: &Subject, object: &Value, reading: &Reading) -> Cause {
     let finalizers = Vec::from_iter(items(&object["metadata"]["finalizers"]).iter().map(text)).join(", ");
     let state = match reading.health {
-        _ if is_deleted(object) && !finalizers.is_empty() => format!("is being deleted, and waits for {finalizers}"),
+        _ if is_deleted(object) && !finalizers.is_empty() => {
+            format!("is being deleted, and waits for {finalizers}")
+        }
         Health::Degraded => "is degraded".to_owned(),
         Health::Paused => "is paused".to_owned(),
         Health::Healthy | Health::Progressing => "is not there yet".to_owned(),

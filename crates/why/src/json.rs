@@ -40,7 +40,9 @@ pub(crate) fn is_owned_by(object: &Value, owner: &Value) -> bool {
 
 /// The condition of this kind, if it has this status.
 pub(crate) fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"]).iter().find(|each| each["type"] == kind && each["status"] == status)
+    items(&object["status"]["conditions"])
+        .iter()
+        .find(|each| each["type"] == kind && each["status"] == status)
 }
 
 /// The message of a condition or a status, or else its reason.

@@ -55,7 +55,12 @@ pub(crate) static ALL: [Kind; 33] = [
     local(INSTALLS, "AgentClusterInstall", &["agentclusterinstalls", "aci"], sites::installation),
     local(INSTALLS, "ImageClusterInstall", &["imageclusterinstalls", "ici"], sites::installation),
     local("agent-install.openshift.io", "InfraEnv", &["infraenvs"], sites::boot_image),
-    global("machineconfiguration.openshift.io", "MachineConfigPool", &["machineconfigpools", "mcp"], nodes::pool),
+    global(
+        "machineconfiguration.openshift.io",
+        "MachineConfigPool",
+        &["machineconfigpools", "mcp"],
+        nodes::pool,
+    ),
     local(MACHINES, "MachineSet", &["machinesets"], machines::set),
     local(MACHINES, "Machine", &["machines"], machines::machine),
     local("metal3.io", "BareMetalHost", &["baremetalhosts", "bmh", "bmhost"], sites::host),

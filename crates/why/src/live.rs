@@ -32,7 +32,11 @@ const LOG_LINES: i64 = 200;
 const LOG_BYTES: i64 = 1 << 20;
 
 /// Reads what the question leads to, and explains it.
-pub async fn answer(cluster: &Cluster, question: &Question, subsystems: &dyn Subsystems) -> Result<Report, Error> {
+pub async fn answer(
+    cluster: &Cluster,
+    question: &Question,
+    subsystems: &dyn Subsystems,
+) -> Result<Report, Error> {
     let server = Server::discover(cluster.client()).await?;
     let (mut snapshot, mut tried, mut whole) = (Snapshot::default(), BTreeSet::new(), BTreeSet::new());
     loop {
@@ -45,9 +49,11 @@ pub async fn answer(cluster: &Cluster, question: &Question, subsystems: &dyn Sub
         let room = if lists.is_empty() { MOST_LOGS.saturating_sub(snapshot.logs.len()) } else { 0 };
         if lists.is_empty() && (asked_logs.is_empty() || room == 0) {
             let unread = (!asked_logs.is_empty()).then(|| format!("only {MOST_LOGS} logs were read"));
-            return answer.map(|report| Report { gaps: report.gaps.into_iter().chain(unread).collect(), ..report });
+            return answer
+                .map(|report| Report { gaps: report.gaps.into_iter().chain(unread).collect(), ..report });
         }
-        let mut listed = stream::iter(lists).map(async |each| (server.list(&each).await, each)).buffered(REQUESTS_AT_ONCE);
+        let mut listed =
+            stream::iter(lists).map(async |each| (server.list(&each).await, each)).buffered(REQUESTS_AT_ONCE);
         while let Some((outcome, listing)) = listed.next().await {
             match outcome {
                 Ok(objects) => {
@@ -95,7 +101,8 @@ struct Server {
 
 impl Server {
     async fn discover(client: Client) -> Result<Self, drover_kubernetes::Error> {
-        let groups = in_time(client.list_api_groups()).await.step(|| "ask the API server for its kinds".into())?;
+        let groups =
+            in_time(client.list_api_groups()).await.step(|| "ask the API server for its kinds".into())?;
         let versions = groups.groups.into_iter().map(|group| {
             (group.name, group.versions.into_iter().map(|version| version.group_version).collect())
         });
@@ -176,7 +183,9 @@ mod tests {
     #[test]
     fn many_namespaces_become_one_list_unless_that_has_been_refused() {
         let within = |count| {
-            BTreeSet::from_iter((0..count).map(|n: usize| Listing { kind: "Pod", namespace: Some(n.to_string()) }))
+            BTreeSet::from_iter(
+                (0..count).map(|n: usize| Listing { kind: "Pod", namespace: Some(n.to_string()) }),
+            )
         };
         let everywhere = BTreeSet::from([Listing { kind: "Pod", namespace: None }]);
         assert_eq!(widened(within(2), &BTreeSet::new()), within(2));

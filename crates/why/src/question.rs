@@ -79,7 +79,9 @@ impl Question {
         let is_asked = |kind: &&Kind| match self.kind {
             Some(asked) => asked.name == kind.name,
             // A ReplicaSet only repeats its Deployment.
-            None => kind.read.is_some() && kind.name != "ReplicaSet" && (kind.is_namespaced || within.is_none()),
+            None => {
+                kind.read.is_some() && kind.name != "ReplicaSet" && (kind.is_namespaced || within.is_none())
+            }
         };
         let all = kinds::ALL.iter().filter(is_asked).flat_map(|kind| snapshot.list(kind.name, within));
         let all: Vec<&Value> = all.collect();
@@ -93,7 +95,8 @@ impl Question {
             [] => {
                 let place = within.map(|within| format!(" in {}", printable(within))).unwrap_or_default();
                 let near = nearest(wanted, all.iter().map(|object| name(object)));
-                let hint = near.map(|near| format!("; did you mean {}?", printable(near))).unwrap_or_default();
+                let hint =
+                    near.map(|near| format!("; did you mean {}?", printable(near))).unwrap_or_default();
                 Err(Error::Absent(format!("{title}{place}{hint}")))
             }
             ref several => {

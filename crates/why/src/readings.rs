@@ -82,7 +82,8 @@ fn held(owner: &Value) -> Option<Cause> {
     let hold = Some(&owner["status"]["hold"]).filter(|hold| hold.is_object())?;
     let objects = items(&hold["objects"]);
     let total = hold["total"].as_u64().map_or(objects.len(), |total| total as usize);
-    let named = objects.iter().take(MOST_NAMED).map(|each| format!("{}: {}", title(each), text(&each["reason"])));
+    let named =
+        objects.iter().take(MOST_NAMED).map(|each| format!("{}: {}", title(each), text(&each["reason"])));
     let mut message = Vec::from_iter(named).join("; ");
     if let more @ 1.. = total.saturating_sub(objects.len().min(MOST_NAMED)) {
         message += &format!("; and {more} more");

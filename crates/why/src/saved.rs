@@ -7,7 +7,9 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use drover_manifest::{Diagnostic, Diagnostics, Manifest, Severity, is_subdomain, list_files, printable, read_paths};
+use drover_manifest::{
+    Diagnostic, Diagnostics, Manifest, Severity, is_subdomain, list_files, printable, read_paths,
+};
 
 use crate::snapshot::Log;
 use crate::{Error, Question, Report, Snapshot, Subsystems, explain, kinds};
@@ -31,10 +33,17 @@ pub struct Saved {
 impl Saved {
     /// Reads a file, a directory or standard input (`-`). In a must-gather, a broken file is a gap and not an error.
     pub fn read(path: &Path) -> Result<Self, Diagnostics> {
-        let (mut saved, mut faults) = (Self { snapshot: Snapshot::default(), roots: Vec::new() }, Diagnostics::default());
+        let (mut saved, mut faults) =
+            (Self { snapshot: Snapshot::default(), roots: Vec::new() }, Diagnostics::default());
         let shown = printable(&path.to_string_lossy());
-        if path.extension().is_some_and(|end| ["tar", "gz", "tgz", "xz", "zip", "bz2"].iter().any(|it| end == *it)) && path.is_file() {
-            faults.push(Diagnostic::error(format!("{shown} is an archive")).help("unpack it, and give the directory"));
+        if path
+            .extension()
+            .is_some_and(|end| ["tar", "gz", "tgz", "xz", "zip", "bz2"].iter().any(|it| end == *it))
+            && path.is_file()
+        {
+            faults.push(
+                Diagnostic::error(format!("{shown} is an archive")).help("unpack it, and give the directory"),
+            );
             return Err(faults);
         }
         find_roots(path, DEEPEST_ROOT, &mut saved.roots);
@@ -44,11 +53,16 @@ impl Saved {
         };
         // One at a time, since a file's positions take more memory than its objects.
         for file in files {
-            read_paths(&[file], &mut faults).into_iter().map(Manifest::into_value).for_each(|it| saved.snapshot.add(it));
+            read_paths(&[file], &mut faults)
+                .into_iter()
+                .map(Manifest::into_value)
+                .for_each(|it| saved.snapshot.add(it));
         }
         if faults.error_count() == 0 && saved.snapshot.is_empty() {
             let help = "save them with `kubectl get KIND -A -o yaml`, or give a must-gather's directory";
-            faults.push(Diagnostic::error(format!("{shown} has no object of a kind that why follows")).help(help));
+            faults.push(
+                Diagnostic::error(format!("{shown} has no object of a kind that why follows")).help(help),
+            );
         }
         if faults.error_count() > 0 && (saved.roots.is_empty() || saved.snapshot.is_empty()) {
             return Err(faults);
@@ -96,13 +110,17 @@ fn find_roots(directory: &Path, depth: usize, roots: &mut Vec<PathBuf>) {
     }
     let is_own = |child: &PathBuf| [NAMESPACES, CLUSTER].iter().any(|own| child.ends_with(own));
     if depth > 0 {
-        children(directory).iter().filter(|child| !is_own(child)).for_each(|child| find_roots(child, depth - 1, roots));
+        children(directory)
+            .iter()
+            .filter(|child| !is_own(child))
+            .for_each(|child| find_roots(child, depth - 1, roots));
     }
 }
 
 /// The files that can hold a kind that is followed. Secrets' files are not opened.
 fn followed_files(root: &Path, faults: &mut Diagnostics) -> Vec<PathBuf> {
-    let trees = Vec::from_iter([CLUSTER, NAMESPACES].iter().map(|tree| root.join(tree)).filter(|tree| tree.is_dir()));
+    let trees =
+        Vec::from_iter([CLUSTER, NAMESPACES].iter().map(|tree| root.join(tree)).filter(|tree| tree.is_dir()));
     let is_followed = |file: &PathBuf| {
         let inside = file.strip_prefix(root).unwrap_or(file).with_extension("");
         let (group, plural) = match Vec::from_iter(inside.iter().filter_map(|part| part.to_str()))[..] {
@@ -123,10 +141,15 @@ fn read_log(root: &Path, log: &Log) -> Option<String> {
     }
     let logs = root.join(format!("{NAMESPACES}/{namespace}/pods/{pod}/{container}/{container}/logs"));
     // The kubelet gives a waiting container's last run as its current log too.
-    let runs = if *is_previous { &["previous", "previous.insecure", "current"][..] } else { &["current", "current.insecure"] };
+    let runs = if *is_previous {
+        &["previous", "previous.insecure", "current"][..]
+    } else {
+        &["current", "current.insecure"]
+    };
     let root = root.canonicalize().ok()?;
     let files = runs.iter().filter_map(|run| logs.join(format!("{run}.log")).canonicalize().ok());
-    let mut texts = files.filter(|file| file.starts_with(&root) && file.is_file()).filter_map(|file| tail(&file).ok());
+    let mut texts =
+        files.filter(|file| file.starts_with(&root) && file.is_file()).filter_map(|file| tail(&file).ok());
     texts.find(|text| !text.trim().is_empty())
 }
 

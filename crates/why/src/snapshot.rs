@@ -93,7 +93,9 @@ impl Snapshot {
             about["kind"] == object["kind"] && about["name"] == name(object) && !is_namesake
         });
         // The API server writes times in UTC, so they sort as text.
-        events.sort_by_key(|event| std::cmp::Reverse(text(&event["lastTimestamp"]).max(text(&event["eventTime"]))));
+        events.sort_by_key(|event| {
+            std::cmp::Reverse(text(&event["lastTimestamp"]).max(text(&event["eventTime"])))
+        });
         events
     }
 

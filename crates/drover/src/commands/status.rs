@@ -51,6 +51,9 @@ pub async fn run(Arguments { target, namespace, output }: Arguments) -> anyhow::
     }
     let summary = Summary::of(&objects);
     print(&summary, output)?;
+    if output == Format::Text && summary.verdicts().any(|(_, verdict)| verdict.health != Health::Healthy) {
+        terminal::tell("`drover why` follows what is unhealthy to its cause, and says what to do.\n");
+    }
     Ok(Outcome::finding_if(summary.health == Health::Degraded))
 }
 

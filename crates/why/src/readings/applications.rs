@@ -29,12 +29,14 @@ fn failure(application: &Value, named: &str) -> Option<Cause> {
     let errors = items(&status["conditions"]).iter().filter(|each| text(&each["type"]).ends_with("Error"));
     let unreadable = Vec::from_iter(errors.clone().filter(|each| each["type"] != "SyncError").map(words));
     if !unreadable.is_empty() {
-        let next = "Correct the source, or the Application's spec. `drover check` on a checkout finds every fault.";
+        let next =
+            "Correct the source, or the Application's spec. `drover check` on a checkout finds every fault.";
         let summary = "an Application cannot be compared with its source";
         return Some(Cause::new(Class::FailedSync, summary, listed(unreadable, MOST_NAMED), next));
     }
     let is_retrying = operation["phase"] == "Running" && operation["retryCount"].as_u64() > Some(0);
-    let has_failed = matches!(text(&operation["phase"]), "Failed" | "Error") && status["sync"]["status"] != "Synced";
+    let has_failed =
+        matches!(text(&operation["phase"]), "Failed" | "Error") && status["sync"]["status"] != "Synced";
     let message = match errors.map(words).next() {
         _ if is_retrying || has_failed => {
             let is_failed = |each: &&Value| each["status"] == "SyncFailed" || each["hookPhase"] == "Failed";
@@ -44,7 +46,8 @@ fn failure(application: &Value, named: &str) -> Option<Cause> {
         }
         error => error?.to_owned(),
     };
-    let next = format!("Correct what the message names and commit it, or try again with `drover app sync {named}`.");
+    let next =
+        format!("Correct what the message names and commit it, or try again with `drover app sync {named}`.");
     Some(Cause::new(Class::FailedSync, "a sync has failed", message, next))
 }
 
@@ -55,7 +58,8 @@ fn drift(application: &Value, named: &str) -> Option<Cause> {
     }
     let differing = items(&status["resources"]).iter().filter(|each| each["status"] == "OutOfSync");
     let is_site = |each: &Value| holds::is_site(&Id::new(text(&each["group"]), text(&each["kind"]), "", ""));
-    let lost = Vec::from_iter(differing.clone().filter(|each| each["requiresPruning"] == true && is_site(each)));
+    let lost =
+        Vec::from_iter(differing.clone().filter(|each| each["requiresPruning"] == true && is_site(each)));
     Some(match lost.is_empty() {
         true => Cause::new(
             Class::Drift,
@@ -81,8 +85,12 @@ fn follow(scene: &Scene<'_>, application: &Value, resource: &Value, reading: &mu
     }
     let destination = &application["spec"]["destination"];
     let is_here = matches!(text(&destination["name"]), "" | "in-cluster")
-        && matches!(text(&destination["server"]).trim_end_matches('/'), "" | "https://kubernetes.default.svc");
-    let kind = Kind::find(text(&resource["group"]), text(&resource["kind"])).filter(|kind| is_here && kind.read.is_some());
+        && matches!(
+            text(&destination["server"]).trim_end_matches('/'),
+            "" | "https://kubernetes.default.svc"
+        );
+    let kind = Kind::find(text(&resource["group"]), text(&resource["kind"]))
+        .filter(|kind| is_here && kind.read.is_some());
     let subject = kind.map(|kind| {
         let namespace = if kind.is_namespaced { text(&resource["namespace"]) } else { "" };
         Subject::new(kind.name, namespace, text(&resource["name"]))

@@ -1,4 +1,4 @@
-//! Classic OLM, which drover does not serve: so the verdicts are made here.
+//! Classic OLM, which drover does not serve: so all verdicts but a Subscription's are made here.
 
 use drover_kubernetes::Health;
 use drover_manifest::listed;
@@ -9,30 +9,34 @@ use super::{MOST_NAMED, Reading, Scene, title};
 use crate::json::{condition, items, label, name, namespace, text, words};
 use crate::{Cause, Class, Subject};
 
-/// It is followed even if it says that it is up to date, as it does while its operator is down.
+/// Its operator is followed even if it says that it is up to date, as it does while its operator is down.
 pub(crate) fn subscription(scene: &Scene<'_>, subscription: &Value) -> Reading {
     let (mut reading, status) = (scene.verdict(subscription), &subscription["status"]);
     let (spec, here) = (&subscription["spec"], namespace(subscription));
-    let mut catalogs = vec![Subject::new("CatalogSource", text(&spec["sourceNamespace"]), text(&spec["source"]))];
+    let mut catalogs =
+        vec![Subject::new("CatalogSource", text(&spec["sourceNamespace"]), text(&spec["source"]))];
     if let Some(failure) = condition(subscription, "ResolutionFailed", "True") {
         // Resolution asks every catalog in sight, and fails if any does not answer.
         if failure["reason"] == "ErrorPreventedResolution" {
             let all = items(&status["catalogHealth"]).iter().map(|each| &each["catalogSourceRef"]);
-            catalogs.extend(all.map(|each| Subject::new("CatalogSource", text(&each["namespace"]), text(&each["name"]))));
+            catalogs.extend(
+                all.map(|each| Subject::new("CatalogSource", text(&each["namespace"]), text(&each["name"]))),
+            );
         } else {
             let next = "Check the package, channel and source in its spec, and remove any ClusterServiceVersion that \
                         the message says no Subscription refers to.";
-            reading.causes.push(Cause::new(Class::Unresolved, "a Subscription cannot be resolved", words(failure), next));
-        }
-        if reading.health != Health::Degraded {
-            (reading.health, reading.message) = (Health::Degraded, words(failure).to_owned());
+            reading.causes.push(Cause::new(
+                Class::Unresolved,
+                "a Subscription cannot be resolved",
+                words(failure),
+                next,
+            ));
         }
     }
     if reading.health != Health::Healthy {
         reading.leads.extend(catalogs);
+        reading.follow_named("InstallPlan", here, text(&status["installPlanRef"]["name"]));
     }
-    let plan = [&status["installPlanRef"], &status["installplan"]].into_iter().find_map(|each| each["name"].as_str());
-    reading.follow_named("InstallPlan", here, plan.unwrap_or_default());
     for version in ["installedCSV", "currentCSV"] {
         reading.follow_named("ClusterServiceVersion", here, text(&status[version]));
     }
@@ -41,7 +45,8 @@ pub(crate) fn subscription(scene: &Scene<'_>, subscription: &Value) -> Reading {
 
 pub(crate) fn plan(_: &Scene<'_>, plan: &Value) -> Reading {
     let status = &plan["status"];
-    let versions = Vec::from_iter(items(&plan["spec"]["clusterServiceVersionNames"]).iter().map(text)).join(", ");
+    let versions =
+        Vec::from_iter(items(&plan["spec"]["clusterServiceVersionNames"]).iter().map(text)).join(", ");
     match text(&status["phase"]) {
         "Complete" => Reading::healthy(),
         "RequiresApproval" => Reading::new(Health::Paused, "it waits for approval").or_look("", |reading| {
@@ -76,13 +81,19 @@ pub(crate) fn version(_: &Scene<'_>, version: &Value) -> Reading {
         true => "Its namespace needs exactly one OperatorGroup, with targets that the operator supports.",
         false => "",
     };
-    let message = Some(words(status)).filter(|it| !it.is_empty()).unwrap_or("no controller has reported on it");
+    let message =
+        Some(words(status)).filter(|it| !it.is_empty()).unwrap_or("no controller has reported on it");
     Reading::new(health, message).or_look(advice, |reading| {
         let unmet = items(&status["requirementStatus"]).iter().filter(|each| each["status"] != "Present");
         let unmet = listed(unmet.map(|each| format!("{}: {}", title(each), words(each))), MOST_NAMED);
         if status["reason"] == "RequirementsNotMet" && !unmet.is_empty() {
             let next = "Install what is missing. Its InstallPlan makes its own CRDs, accounts and roles.";
-            reading.causes.push(Cause::new(Class::Unresolved, "an operator's requirements are not met", unmet, next));
+            reading.causes.push(Cause::new(
+                Class::Unresolved,
+                "an operator's requirements are not met",
+                unmet,
+                next,
+            ));
         }
         for deployment in items(&version["spec"]["install"]["spec"]["deployments"]) {
             reading.follow_named("Deployment", namespace(version), text(&deployment["name"]));
@@ -94,7 +105,9 @@ pub(crate) fn catalog(scene: &Scene<'_>, catalog: &Value) -> Reading {
     let status = &catalog["status"];
     let reading = match text(&status["connectionState"]["lastObservedState"]) {
         "READY" | "IDLE" => Reading::healthy(),
-        "" if words(status).is_empty() => Reading::new(Health::Progressing, "no controller has reported on it"),
+        "" if words(status).is_empty() => {
+            Reading::new(Health::Progressing, "no controller has reported on it")
+        }
         "" => Reading::new(Health::Degraded, words(status)),
         "CONNECTING" => Reading::new(Health::Progressing, "OLM is connecting to it"),
         state => Reading::new(Health::Degraded, format!("OLM's connection to it is in {state}")),

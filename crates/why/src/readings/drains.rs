@@ -18,8 +18,8 @@ pub(super) fn explain(scene: &Scene<'_>, node: &str, reading: &mut Reading) {
         if kept.is_empty() {
             continue;
         }
-        let [healthy, needed] =
-            ["currentHealthy", "desiredHealthy"].map(|count| budget["status"][count].as_u64().unwrap_or_default());
+        let [healthy, needed] = ["currentHealthy", "desiredHealthy"]
+            .map(|count| budget["status"][count].as_u64().unwrap_or_default());
         let (place, subject) = (namespace(budget), Subject::of(budget));
         let pods = some_of(kept.iter().map(|pod| format!("{place}/{pod}")), MOST_NAMED);
         reading.causes.push(Cause::new(
@@ -50,7 +50,8 @@ fn covers(budget: &Value, pod: &Value) -> bool {
 /// Whether the Eviction API refuses this pod for this budget's sake.
 fn keeps(budget: &Value, pod: &Value) -> bool {
     let status = &budget["status"];
-    let is_exempt = is_deleted(pod) || matches!(text(&pod["status"]["phase"]), "Pending" | "Succeeded" | "Failed");
+    let is_exempt =
+        is_deleted(pod) || matches!(text(&pod["status"]["phase"]), "Pending" | "Succeeded" | "Failed");
     let may_go_unready = budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow"
         || status["currentHealthy"].as_u64() >= status["desiredHealthy"].as_u64().max(Some(1));
     let is_ready = condition(pod, "Ready", "True").is_some();

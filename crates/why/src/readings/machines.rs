@@ -30,7 +30,8 @@ pub(crate) fn set(scene: &Scene<'_>, set: &Value) -> Reading {
         }
         reading.follow(machines.iter().copied());
         // A Machine stays Running when its node stops being ready, and only the set's count shows it.
-        for machine in machines.iter().filter(|machine| !is_deleted(machine) && !node_of(machine).is_empty()) {
+        for machine in machines.iter().filter(|machine| !is_deleted(machine) && !node_of(machine).is_empty())
+        {
             let node = scene.snapshot.get(&Subject::new("Node", "", node_of(machine)));
             reading.follow(node.filter(|node| condition(node, "Ready", "True").is_none()));
         }
@@ -39,7 +40,9 @@ pub(crate) fn set(scene: &Scene<'_>, set: &Value) -> Reading {
 
 pub(crate) fn machine(scene: &Scene<'_>, machine: &Value) -> Reading {
     let advice = match machine["status"]["phase"] == "Failed" {
-        true => "A failed Machine is never retried. Correct its set's providerSpec, and then delete the Machine.",
+        true => {
+            "A failed Machine is never retried. Correct its set's providerSpec, and then delete the Machine."
+        }
         false => "",
     };
     scene.verdict(machine).or_look(advice, |reading| {

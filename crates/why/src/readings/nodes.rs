@@ -26,8 +26,14 @@ pub(crate) fn pool(scene: &Scene<'_>, pool: &Value) -> Reading {
     };
     scene.verdict(pool).or_look(advice, |reading| {
         if let Some(fault) = condition(pool, "RenderDegraded", "True") {
-            let next = "Correct or delete the MachineConfig that the message names. `drover check` finds its line.";
-            reading.causes.push(Cause::new(Class::InvalidConfig, "a pool's configs cannot be rendered", words(fault), next));
+            let next =
+                "Correct or delete the MachineConfig that the message names. `drover check` finds its line.";
+            reading.causes.push(Cause::new(
+                Class::InvalidConfig,
+                "a pool's configs cannot be rendered",
+                words(fault),
+                next,
+            ));
         }
         let mut nodes = scene.snapshot.list("Node", None);
         nodes.retain(|node| {
@@ -47,7 +53,8 @@ pub(crate) fn node(scene: &Scene<'_>, node: &Value) -> Reading {
         if reading.health == Health::Healthy {
             reading = Reading::new(Health::Degraded, "It is not ready");
         }
-        let next = "Check that the host is on and reaches the API server, then read `journalctl -u kubelet` there.";
+        let next =
+            "Check that the host is on and reaches the API server, then read `journalctl -u kubelet` there.";
         reading.causes.push(Cause::new(Class::NodeDown, "a node is not ready", words(ready), next));
     }
     let advice = match state {
@@ -76,7 +83,10 @@ pub(crate) fn node(scene: &Scene<'_>, node: &Value) -> Reading {
 fn is_draining(node: &Value) -> bool {
     match mark(node, "desiredDrain") {
         // Before 4.11 the daemon drained its own node, and left no request.
-        "" => node["spec"]["unschedulable"] == true && mark(node, "currentConfig") != mark(node, "desiredConfig"),
+        "" => {
+            node["spec"]["unschedulable"] == true
+                && mark(node, "currentConfig") != mark(node, "desiredConfig")
+        }
         request => request.starts_with("drain-") && request != mark(node, "lastAppliedDrain"),
     }
 }

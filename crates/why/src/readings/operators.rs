@@ -15,7 +15,8 @@ const OWNER_LABELS: [&str; 2] = ["olm.operatorframework.io", "core.rukpak.io"];
 /// `failing` is the condition that is True when the object is degraded.
 fn by_conditions(object: &Value, failing: &str) -> Reading {
     let faults = [("Available", "False"), ("Available", "Unknown"), (failing, "True")];
-    let mut faults = Vec::from_iter(faults.iter().filter_map(|(kind, status)| condition(object, kind, status)).map(words));
+    let mut faults =
+        Vec::from_iter(faults.iter().filter_map(|(kind, status)| condition(object, kind, status)).map(words));
     faults.dedup();
     if !faults.is_empty() {
         Reading::new(Health::Degraded, faults.join("; "))
@@ -29,14 +30,16 @@ fn by_conditions(object: &Value, failing: &str) -> Reading {
 }
 
 pub(crate) fn version(scene: &Scene<'_>, version: &Value) -> Reading {
-    by_conditions(version, "Failing").or_look("", |reading| reading.follow(scene.snapshot.list("ClusterOperator", None)))
+    by_conditions(version, "Failing")
+        .or_look("", |reading| reading.follow(scene.snapshot.list("ClusterOperator", None)))
 }
 
 pub(crate) fn operator(scene: &Scene<'_>, operator: &Value) -> Reading {
     by_conditions(operator, "Degraded").or_look("", |reading| {
         let mut namespaces = Vec::new();
         for related in items(&operator["status"]["relatedObjects"]) {
-            let [group, resource, within, name] = ["group", "resource", "namespace", "name"].map(|key| text(&related[key]));
+            let [group, resource, within, name] =
+                ["group", "resource", "namespace", "name"].map(|key| text(&related[key]));
             let kind = kinds::ALL.iter().find(|kind| kind.group == group && kind.plural() == resource);
             match kind.filter(|kind| kind.read.is_some()) {
                 None if resource == "namespaces" && !name.is_empty() => namespaces.push(name),
@@ -44,7 +47,8 @@ pub(crate) fn operator(scene: &Scene<'_>, operator: &Value) -> Reading {
                 Some(kind) => {
                     let within = Some(within).filter(|within| kind.is_namespaced && !within.is_empty());
                     let all = scene.snapshot.list(kind.name, within).into_iter();
-                    reading.follow(all.filter(|object| name.is_empty() || object["metadata"]["name"] == name));
+                    reading
+                        .follow(all.filter(|object| name.is_empty() || object["metadata"]["name"] == name));
                 }
             }
         }
@@ -75,5 +79,7 @@ pub(crate) fn extension(scene: &Scene<'_>, extension: &Value) -> Reading {
 }
 
 pub(crate) fn catalog(scene: &Scene<'_>, catalog: &Value) -> Reading {
-    scene.verdict(catalog).or_look("Check its image's name, the pull secret, and the registry or its mirror.", |_| {})
+    scene
+        .verdict(catalog)
+        .or_look("Check its image's name, the pull secret, and the registry or its mirror.", |_| {})
 }

@@ -29,7 +29,9 @@ fn violation(policy: &Value, template: &Value) -> Cause {
     let latest = latest.strip_prefix("NonCompliant; ").unwrap_or(latest);
     let parts = latest.split("; notification - ").next().unwrap_or(latest);
     let next = match text(&policy["spec"]["remediationAction"]).eq_ignore_ascii_case("enforce") {
-        true => "It is enforced, so if this lasts the cluster refuses the change, or a status has yet to follow.",
+        true => {
+            "It is enforced, so if this lasts the cluster refuses the change, or a status has yet to follow."
+        }
         false => "Correct the cluster, or enforce the policy with a ClusterGroupUpgrade.",
     };
     let summary = format!("the policy's template {} is violated", text(&template["templateMeta"]["name"]));
@@ -50,16 +52,19 @@ pub(crate) fn upgrade(scene: &Scene<'_>, upgrade: &Value) -> Reading {
     scene.verdict(upgrade).or_look(advice, |reading| {
         let status = &upgrade["status"];
         let policies = items(&status["managedPoliciesForUpgrade"]);
-        let ended = items(&status["clusters"]).iter().filter(|each| each["state"] != "complete").map(|each| {
-            let policy = policies.iter().find(|policy| policy["name"] == each["currentPolicy"]["name"]);
-            (text(&each["name"]), policy)
-        });
+        let ended =
+            items(&status["clusters"]).iter().filter(|each| each["state"] != "complete").map(|each| {
+                let policy = policies.iter().find(|policy| policy["name"] == each["currentPolicy"]["name"]);
+                (text(&each["name"]), policy)
+            });
         let batch = status["status"]["currentBatchRemediationProgress"].as_object().into_iter().flatten();
-        let running = batch.filter(|(_, progress)| progress["state"] == "InProgress").map(|(cluster, progress)| {
-            (cluster.as_str(), progress["policyIndex"].as_u64().and_then(|at| policies.get(at as usize)))
-        });
+        let running =
+            batch.filter(|(_, progress)| progress["state"] == "InProgress").map(|(cluster, progress)| {
+                (cluster.as_str(), progress["policyIndex"].as_u64().and_then(|at| policies.get(at as usize)))
+            });
         for (cluster, policy) in ended.chain(running) {
-            let copy = policy.map(|policy| format!("{}.{}", text(&policy["namespace"]), text(&policy["name"])));
+            let copy =
+                policy.map(|policy| format!("{}.{}", text(&policy["namespace"]), text(&policy["name"])));
             reading.follow_named("Policy", cluster, &copy.unwrap_or_default());
             reading.follow_named("ManagedCluster", "", cluster);
         }

@@ -19,12 +19,14 @@ pub(crate) fn instance(scene: &Scene<'_>, instance: &Value) -> Reading {
 
 pub(crate) fn managed_cluster(scene: &Scene<'_>, cluster: &Value) -> Reading {
     let advice = match cluster["spec"]["hubAcceptsClient"] == true {
-        true => "Check that the hub reaches the cluster's API server, and that its credential is still valid.",
+        true => {
+            "Check that the hub reaches the cluster's API server, and that its credential is still valid."
+        }
         false => "Set spec.hubAcceptsClient to true if it belongs to this hub.",
     };
-    scene
-        .verdict(cluster)
-        .or_look(advice, |reading| follow_all(scene, reading, name(cluster), &["ClusterDeployment", "BareMetalHost"]))
+    scene.verdict(cluster).or_look(advice, |reading| {
+        follow_all(scene, reading, name(cluster), &["ClusterDeployment", "BareMetalHost"])
+    })
 }
 
 pub(crate) fn deployment(scene: &Scene<'_>, deployment: &Value) -> Reading {
@@ -37,9 +39,9 @@ pub(crate) fn deployment(scene: &Scene<'_>, deployment: &Value) -> Reading {
 
 pub(crate) fn installation(scene: &Scene<'_>, installation: &Value) -> Reading {
     let advice = "If the cluster is running already, `drover adopt` brings it in with no reinstall.";
-    scene
-        .verdict(installation)
-        .or_look(advice, |reading| follow_all(scene, reading, namespace(installation), &["InfraEnv", "BareMetalHost"]))
+    scene.verdict(installation).or_look(advice, |reading| {
+        follow_all(scene, reading, namespace(installation), &["InfraEnv", "BareMetalHost"])
+    })
 }
 
 pub(crate) fn boot_image(scene: &Scene<'_>, environment: &Value) -> Reading {

@@ -24,7 +24,9 @@ pub(crate) fn workload(scene: &Scene<'_>, workload: &Value) -> Reading {
             // Only Deployments and ReplicaSets put a refusal in their status.
             let events = scene.snapshot.warnings(workload);
             let event = events.iter().find(|event| event["reason"] == "FailedCreate");
-            reading.causes.extend(event.map(|event| advised(drover_workload::refused(words(event)), &subject)));
+            reading
+                .causes
+                .extend(event.map(|event| advised(drover_workload::refused(words(event)), &subject)));
         }
         reading.follow(pods);
     })
@@ -61,7 +63,12 @@ pub(crate) fn pod(scene: &Scene<'_>, pod: &Value) -> Reading {
     let node = Subject::new("Node", "", text(&pod["spec"]["nodeName"]));
     let is_down = |node: &&Value| condition(node, "Ready", "True").is_none();
     if reading.health != Health::Degraded || causes.is_empty() {
-        reading.follow(Some(&node).filter(|it| !it.name.is_empty()).and_then(|it| scene.snapshot.get(it)).filter(is_down));
+        reading.follow(
+            Some(&node)
+                .filter(|it| !it.name.is_empty())
+                .and_then(|it| scene.snapshot.get(it))
+                .filter(is_down),
+        );
     }
     reading.causes.extend(causes.into_iter().map(|cause| advised(cause, &Subject::of(pod))));
     reading
@@ -69,7 +76,9 @@ pub(crate) fn pod(scene: &Scene<'_>, pod: &Value) -> Reading {
 
 /// The logs of the containers that ended with no last words in their status.
 fn last_logs<'a>(scene: &Scene<'a>, pod: &'a Value) -> Vec<(&'a str, &'a str)> {
-    let all = ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| items(&pod["status"][list]));
+    let all = ["initContainerStatuses", "containerStatuses"]
+        .into_iter()
+        .flat_map(|list| items(&pod["status"][list]));
     let log = |container: &'a Value| {
         let (now, before) = (&container["state"]["terminated"], &container["lastState"]["terminated"]);
         let end = if now.is_object() { now } else { before };

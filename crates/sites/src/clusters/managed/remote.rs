@@ -63,8 +63,19 @@ pub async fn identify(cluster: &Cluster) -> Result<(String, BTreeMap<&'static st
             ApiResource::from_gvk(&GroupVersionKind::gvk("config.openshift.io", "v1", "ClusterVersion"));
         let openshift = match Api::<DynamicObject>::all_with(cluster.client(), &kind).get("version").await {
             Err(kube::Error::Api(status)) if status.code == 404 => None,
-            found => Some(found?.data),
+            found => Some(found?),
         };
+        // A cluster that drover runs has a ClusterVersion too.
+        let (label, drover) = drover_api::config::OWN_LABEL;
+        let is_drovers = |found: &DynamicObject| {
+            found
+                .metadata
+                .labels
+                .as_ref()
+                .and_then(|labels| labels.get(label))
+                .is_some_and(|owner| owner == drover)
+        };
+        let openshift = openshift.filter(|found| !is_drovers(found)).map(|found| found.data);
         let product = if openshift.is_some() { "OpenShift" } else { "Other" };
         let openshift = openshift.unwrap_or_default();
         let claims = [
