@@ -195,7 +195,7 @@ fn reported(subject: &Subject, object: &Value, reading: &Reading) -> Cause {
         }
         Health::Degraded => "is degraded".to_owned(),
         Health::Paused => "is paused".to_owned(),
-        Health::Healthy | Health::Progressing => "is not there yet".to_owned(),
+        Health::Healthy | Health::Progressing => "is still on its way".to_owned(),
     };
     let look = format!("`kubectl describe {}` has its events.", subject.arguments());
     let next = format!("{} {look}", reading.advice);

@@ -57,6 +57,14 @@ impl Snapshot {
         if let Some(metadata) = object["metadata"].as_object_mut() {
             metadata.retain(|key, _| key != "managedFields" && (kind.is_namespaced || key != "namespace"));
         }
+        // A hand that edits a saved object leaves the quotes off numbers.
+        for marks in ["labels", "annotations"] {
+            let values =
+                object["metadata"].get_mut(marks).and_then(Value::as_object_mut).into_iter().flatten();
+            values
+                .filter(|(_, value)| !value.is_string())
+                .for_each(|(_, value)| *value = value.to_string().into());
+        }
         self.objects.insert(Subject::of(&object), object);
     }
 

@@ -20,3 +20,4 @@ mod rollouts;
 mod source;
 mod support;
 mod up;
+mod why;

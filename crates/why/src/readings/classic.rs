@@ -13,29 +13,24 @@ use crate::{Cause, Class, Subject};
 pub(crate) fn subscription(scene: &Scene<'_>, subscription: &Value) -> Reading {
     let (mut reading, status) = (scene.verdict(subscription), &subscription["status"]);
     let (spec, here) = (&subscription["spec"], namespace(subscription));
-    let mut catalogs =
-        vec![Subject::new("CatalogSource", text(&spec["sourceNamespace"]), text(&spec["source"]))];
-    if let Some(failure) = condition(subscription, "ResolutionFailed", "True") {
-        // Resolution asks every catalog in sight, and fails if any does not answer.
-        if failure["reason"] == "ErrorPreventedResolution" {
-            let all = items(&status["catalogHealth"]).iter().map(|each| &each["catalogSourceRef"]);
-            catalogs.extend(
-                all.map(|each| Subject::new("CatalogSource", text(&each["namespace"]), text(&each["name"]))),
-            );
-        } else {
-            let next = "Check the package, channel and source in its spec, and remove any ClusterServiceVersion that \
-                        the message says no Subscription refers to.";
-            reading.causes.push(Cause::new(
-                Class::Unresolved,
-                "a Subscription cannot be resolved",
-                words(failure),
-                next,
-            ));
-        }
-    }
     if reading.health != Health::Healthy {
-        reading.leads.extend(catalogs);
+        reading.follow_named("CatalogSource", text(&spec["sourceNamespace"]), text(&spec["source"]));
+        // Resolution asks every catalog in sight, and fails if any does not answer.
+        for catalog in items(&status["catalogHealth"]).iter().map(|each| &each["catalogSourceRef"]) {
+            reading.follow_named("CatalogSource", text(&catalog["namespace"]), text(&catalog["name"]));
+        }
         reading.follow_named("InstallPlan", here, text(&status["installPlanRef"]["name"]));
+    }
+    let failure = condition(subscription, "ResolutionFailed", "True");
+    if let Some(failure) = failure.filter(|failure| failure["reason"] != "ErrorPreventedResolution") {
+        let next = "Check the package, channel and source in its spec, and remove any ClusterServiceVersion that \
+                    the message says no Subscription refers to.";
+        reading.causes.push(Cause::new(
+            Class::Unresolved,
+            "a Subscription cannot be resolved",
+            words(failure),
+            next,
+        ));
     }
     for version in ["installedCSV", "currentCSV"] {
         reading.follow_named("ClusterServiceVersion", here, text(&status[version]));

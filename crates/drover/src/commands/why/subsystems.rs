@@ -11,7 +11,7 @@ use drover_why::{Snapshot, Subject, Subsystems};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub struct Verdicts;
 
@@ -19,7 +19,7 @@ impl Subsystems for Verdicts {
     fn assess(&self, object: &Value, snapshot: &Snapshot) -> Option<(Health, String)> {
         match object["kind"].as_str()? {
             "Node" => {
-                let node = Node::deserialize(object).ok()?;
+                let node = node(object)?;
                 Some(drover_nodes::rollout::assess(&NodeState::of(&node), pool(&node, snapshot).as_ref()))
             }
             "Policy"
@@ -36,9 +36,20 @@ impl Subsystems for Verdicts {
         }
     }
 
-    fn pool_of(&self, node: &Value, snapshot: &Snapshot) -> Option<String> {
-        pool(&Node::deserialize(node).ok()?, snapshot)?.metadata.name
+    fn pool_of(&self, object: &Value, snapshot: &Snapshot) -> Option<String> {
+        pool(&node(object)?, snapshot)?.metadata.name
     }
+}
+
+/// Only what the verdict reads, so that a fault elsewhere in a saved object cannot hide it.
+fn node(object: &Value) -> Option<Node> {
+    let metadata = &object["metadata"];
+    Node::deserialize(json!({
+        "metadata": {"name": metadata["name"], "labels": metadata["labels"], "annotations": metadata["annotations"]},
+        "spec": {"unschedulable": object["spec"]["unschedulable"]},
+        "status": {"conditions": object["status"]["conditions"]},
+    }))
+    .ok()
 }
 
 fn pool(node: &Node, snapshot: &Snapshot) -> Option<MachineConfigPool> {
