@@ -63,6 +63,8 @@ pub enum Class {
     Hold,
     /// An Application's source cannot be read or applied.
     FailedSync,
+    /// An operator cannot be installed or upgraded.
+    FailedInstall,
     /// A cluster does not comply with a policy.
     Violation,
     /// A pool's configs cannot be merged.

@@ -1,5 +1,6 @@
 //! MachineSets and Machines.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Reading, Scene, drains};
@@ -14,10 +15,13 @@ pub(crate) fn set(scene: &Scene<'_>, set: &Value) -> Reading {
     scene.verdict(set).or_look("", |reading| {
         let mut machines = scene.snapshot.list("Machine", Some(namespace(set)));
         machines.retain(|machine| is_owned_by(machine, set));
-        // The API server writes times in UTC and at one width, so they sort as text.
         let deleted = text(&set["metadata"]["deletionTimestamp"]);
-        let is_late = |machine: &&&Value| text(&machine["metadata"]["creationTimestamp"]) > deleted;
-        if let Some(late) = machines.iter().find(is_late).filter(|_| is_deleted(set)) {
+        let is_late = |machine: &&&Value| {
+            let times =
+                [text(&machine["metadata"]["creationTimestamp"]), deleted].map(str::parse::<Timestamp>);
+            matches!(times, [Ok(made), Ok(deleted)] if made > deleted)
+        };
+        if let Some(late) = machines.iter().find(is_late) {
             reading.causes.push(Cause::new(
                 Class::Runaway,
                 "a MachineSet that is being deleted still makes machines",

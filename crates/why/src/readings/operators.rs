@@ -5,9 +5,9 @@ use drover_workload::is_spent;
 use serde_json::Value;
 
 use super::workloads::LASTING;
-use super::{Reading, Scene, held};
+use super::{Reading, Scene};
 use crate::json::{condition, is_owned_by, items, label, name, text, words};
-use crate::kinds;
+use crate::{Cause, Class, Subject, kinds};
 
 /// What OLM v1 and rukpak put before `owner-kind` and `owner-name`, in the labels of what they install.
 const OWNER_LABELS: [&str; 2] = ["olm.operatorframework.io", "core.rukpak.io"];
@@ -63,7 +63,13 @@ pub(crate) fn operator(scene: &Scene<'_>, operator: &Value) -> Reading {
 /// A ClusterExtension or a BundleDeployment.
 pub(crate) fn extension(scene: &Scene<'_>, extension: &Value) -> Reading {
     scene.verdict(extension).or_look("", |reading| {
-        reading.causes.extend(held(extension));
+        if extension["kind"] == "ClusterExtension" && reading.message.contains("catalog") {
+            let catalogs = scene.snapshot.list("ClusterCatalog", None).into_iter();
+            reading.follow(catalogs.filter(|catalog| scene.verdict(catalog).health != Health::Healthy));
+        }
+        if reading.leads.is_empty() {
+            reading.causes.extend(obstacle(extension));
+        }
         let is_marked = |workload: &Value, prefix: &str| {
             label(workload, &format!("{prefix}/owner-name")) == name(extension)
                 && extension["kind"] == label(workload, &format!("{prefix}/owner-kind"))
@@ -72,10 +78,47 @@ pub(crate) fn extension(scene: &Scene<'_>, extension: &Value) -> Reading {
         reading.follow(all.filter(|workload| {
             is_owned_by(workload, extension) || OWNER_LABELS.iter().any(|prefix| is_marked(workload, prefix))
         }));
-        if extension["kind"] == "ClusterExtension" && reading.message.contains("catalog") {
-            reading.follow(scene.snapshot.list("ClusterCatalog", None));
-        }
     })
+}
+
+/// What stops an install, an upgrade or a removal, whatever the workloads do.
+fn obstacle(extension: &Value) -> Option<Cause> {
+    let progress = ["True", "False"].iter().find_map(|status| condition(extension, "Progressing", status))?;
+    let approve = format!("`drover approve {}`", Subject::of(extension).arguments());
+    let (class, summary, next) = match text(&progress["reason"]) {
+        "Succeeded" | "RollingOut" => return None,
+        _ if extension["status"]["hold"].is_object() => {
+            let is_fips = condition(extension, "FIPSCompatible", "False").is_some();
+            match is_fips && words(progress).contains("FIPS") {
+                true => (
+                    Class::Hold,
+                    "an operator is held, because it would not start in FIPS mode",
+                    format!(
+                        "Use a bundle whose images are built for FIPS mode. {approve} installs this one anyway."
+                    ),
+                ),
+                false => (
+                    Class::Hold,
+                    "a change to an operator is held",
+                    format!("If it is wanted, run {approve}."),
+                ),
+            }
+        }
+        "Confined" => {
+            (Class::Reported, "a bundle is beyond this machine", "Start `up` with --live.".to_owned())
+        }
+        "Retrying" => (
+            Class::FailedInstall,
+            "an operator's install keeps failing",
+            "Correct what the message names. It is tried again by itself.".to_owned(),
+        ),
+        _ => (
+            Class::FailedInstall,
+            "an operator's install has stopped",
+            "Correct what the message names, or choose another version.".to_owned(),
+        ),
+    };
+    Some(Cause::new(class, summary, words(progress), next))
 }
 
 pub(crate) fn catalog(scene: &Scene<'_>, catalog: &Value) -> Reading {

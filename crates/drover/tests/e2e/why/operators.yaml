@@ -81,6 +81,26 @@ items:
   kind: InstallPlan
   metadata: {name: failed, namespace: a}
   status: {phase: Failed, conditions: [{type: Installed, status: "False", message: unpacking timed out}]}
+- apiVersion: olm.operatorframework.io/v1
+  kind: ClusterExtension
+  metadata: {name: stale}
+  status: {conditions: [{type: Progressing, status: "True", reason: Retrying, message: a catalog is not served}]}
+- apiVersion: olm.operatorframework.io/v1
+  kind: ClusterCatalog
+  metadata: {name: index}
+  status: {conditions: [{type: Progressing, status: "True", reason: Retrying, message: no such tag}]}
+- apiVersion: olm.operatorframework.io/v1
+  kind: ClusterExtension
+  metadata: {name: unsafe}
+  status: {conditions: [{type: Progressing, status: "False", reason: Blocked, message: a field was removed}]}
+- apiVersion: core.rukpak.io/v1alpha2
+  kind: BundleDeployment
+  metadata: {name: held}
+  status:
+    hold: {digest: a, total: 1}
+    conditions:
+    - {type: Progressing, status: "False", reason: Blocked, message: its proxy would not start in FIPS mode}
+    - {type: FIPSCompatible, status: "False"}
 - apiVersion: apps/v1
   kind: StatefulSet
   metadata: {name: refused, namespace: a}

@@ -56,7 +56,7 @@ fn pools_and_machines_lead_to_drift_budgets_dead_nodes_and_a_set_that_outlives_i
 }
 
 #[test]
-fn subscriptions_lead_to_their_plan_their_catalog_and_their_operators_pods() {
+fn operators_lead_to_their_plans_their_catalogs_and_their_pods() {
     check(
         include_str!("operators.yaml"),
         &[
@@ -71,6 +71,9 @@ fn subscriptions_lead_to_their_plan_their_catalog_and_their_operators_pods() {
             ("sub/misspelled", "Subscription", "Unresolved", &["no such package"]),
             ("csv/needy.v1", "ClusterServiceVersion", "Unresolved", &["widgets.example.com"]),
             ("ip/failed", "InstallPlan", "Reported", &["unpacking timed out", "never retried"]),
+            ("clusterextension/stale", "ClusterExtension ClusterCatalog", "Reported", &["no such tag"]),
+            ("clusterextension/unsafe", "ClusterExtension", "FailedInstall", &["a field was removed"]),
+            ("bd/held", "BundleDeployment", "Hold", &["not start in FIPS", "approve bundledeployment/held"]),
             ("sts/refused", "StatefulSet", "Refused", &["exceeded quota"]),
             ("po/unbound", "Pod PersistentVolumeClaim", "Reported", &["no such class"]),
         ],
