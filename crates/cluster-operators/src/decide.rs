@@ -32,19 +32,23 @@ pub(crate) struct Tally {
     pub unwell: BTreeMap<Key, (Health, String)>,
 }
 
-/// The objects of this health, grouped by what they say, and the largest group first.
+/// The objects of this health, grouped by the first phrase of what they say, which is the cause. The largest group is first.
 fn describe(tallies: &[Tally], wanted: Health) -> String {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (rank, tally) in tallies.iter().enumerate() {
         for (key, (_, message)) in tally.unwell.iter().filter(|(_, (health, _))| *health == wanted) {
-            groups.entry(message).or_default().push((rank, &tally.kind, key));
+            let cause = message.split_once("; ").map_or(message.as_str(), |(first, _)| first);
+            groups.entry(cause).or_default().push((rank, &tally.kind, key, message.as_str()));
         }
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, objects)| (Reverse(objects.len()), objects.first().copied()));
-    let phrases = groups.iter().map(|(message, objects)| {
-        let names = some_of(objects.iter().map(|(_, kind, key)| format!("{kind}/{key}")), MOST_NAMED);
-        if message.is_empty() { names } else { format!("{names}: {message}") }
+    let phrases = groups.iter().map(|(cause, objects)| {
+        let names = some_of(objects.iter().map(|(_, kind, key, _)| format!("{kind}/{key}")), MOST_NAMED);
+        let whole = objects.first().map(|(.., message)| message);
+        let shared =
+            whole.filter(|whole| objects.iter().all(|(.., message)| message == *whole)).unwrap_or(cause);
+        if shared.is_empty() { names } else { format!("{names}: {shared}") }
     });
     listed(phrases, MOST_NAMED)
 }
@@ -154,8 +158,9 @@ mod tests {
 
     #[test]
     fn a_whole_fleets_trouble_is_a_short_status_with_its_commonest_cause_first() {
-        let verdicts =
-            (0..3500).map(|n| (Health::Degraded, if n < 500 { n.to_string() } else { "no route".into() }));
+        let verdicts = (0..3500).map(|n| {
+            (Health::Degraded, if n < 500 { n.to_string() } else { format!("no route; tried {n}") })
+        });
         let status = reported(&hosts(verdicts)).status.unwrap();
         assert_eq!(
             holding(&status.conditions, "Degraded").unwrap().message,

@@ -58,7 +58,6 @@ fn operator(cluster: &Cluster, part: Part) -> Option<Operator> {
             .with::<ClusterGroupUpgrade>(|upgrade| {
                 assess(upgrade).filter(|(health, _)| *health != Health::Degraded)
             }),
-        #[cfg(any())]
         Part::Operators => named("olm")
             .with::<ClusterExtension>(assess)
             .with::<BundleDeployment>(assess)

@@ -6,6 +6,7 @@ mod connection;
 mod gitops;
 mod hollow;
 mod input;
+mod operators;
 mod screen;
 mod source;
 mod subsystems;
@@ -70,6 +71,9 @@ enum Command {
     /// Render, apply or verify node configuration, with no cluster
     #[command(subcommand)]
     Config(config::Command),
+    /// Render an operator's bundle, with no cluster
+    #[command(subcommand)]
+    Bundle(commands::bundle::Command),
     /// Install drover's CRDs in an existing cluster
     Install(install::Arguments),
     /// Run the controllers against an existing cluster
@@ -107,6 +111,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Plan(arguments) => commands::plan::run(&arguments),
         Command::Plugin(command) => plugin::run(command),
         Command::Config(command) => config::run(command),
+        Command::Bundle(command) => commands::bundle::run(command),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
         Command::Why(arguments) => block_on(commands::why::run(arguments)),

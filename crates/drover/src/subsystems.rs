@@ -17,6 +17,7 @@ pub enum Subsystem {
     Gitops,
     Sites,
     Policies,
+    Operators,
     /// ClusterOperators and the ClusterVersion, which each of the others reports in.
     Status,
 }
@@ -41,11 +42,20 @@ pub enum Part {
     Clusters,
     /// Placing, evaluating and rolling out policies
     Policies,
+    /// ClusterCatalogs, ClusterExtensions and BundleDeployments
+    Operators,
 }
 
 impl Subsystem {
-    pub const ALL: [Self; 6] =
-        [Self::Nodes, Self::Machines, Self::Gitops, Self::Sites, Self::Policies, Self::Status];
+    pub const ALL: [Self; 7] = [
+        Self::Nodes,
+        Self::Machines,
+        Self::Gitops,
+        Self::Sites,
+        Self::Policies,
+        Self::Operators,
+        Self::Status,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -54,6 +64,7 @@ impl Subsystem {
             Self::Gitops => "gitops",
             Self::Sites => "sites",
             Self::Policies => "policies",
+            Self::Operators => "operators",
             Self::Status => "status",
         }
     }
@@ -65,6 +76,7 @@ impl Subsystem {
             Self::Gitops => drover_api::gitops_crds(),
             Self::Sites => drover_api::site_crds(),
             Self::Policies => drover_api::policy_crds(),
+            Self::Operators => drover_api::operator_crds(),
             Self::Status => drover_api::status_crds(),
         }
     }
@@ -84,14 +96,22 @@ impl Subsystem {
                 cluster.create(&drover_gitops::default_project(gitops_namespace)).await?;
                 Ok(())
             }
+            Self::Operators => create_namespace(cluster, drover_api::operator::NAMESPACE).await,
             Self::Sites | Self::Policies | Self::Status => Ok(()),
         }
     }
 }
 
 impl Part {
-    pub const ALL: [Self; 6] =
-        [Self::Nodes, Self::Machines, Self::Gitops, Self::Hosts, Self::Clusters, Self::Policies];
+    pub const ALL: [Self; 7] = [
+        Self::Nodes,
+        Self::Machines,
+        Self::Gitops,
+        Self::Hosts,
+        Self::Clusters,
+        Self::Policies,
+        Self::Operators,
+    ];
 
     pub fn subsystem(self) -> Subsystem {
         match self {
@@ -100,6 +120,7 @@ impl Part {
             Self::Gitops => Subsystem::Gitops,
             Self::Hosts | Self::Clusters => Subsystem::Sites,
             Self::Policies => Subsystem::Policies,
+            Self::Operators => Subsystem::Operators,
         }
     }
 }
@@ -138,6 +159,7 @@ pub async fn run(
     parts: &[Part],
     providers: Providers,
     gitops: Option<drover_gitops::Settings>,
+    operators: Option<drover_operators::Settings>,
     is_confined: bool,
 ) -> anyhow::Error {
     let mut controllers = tokio::task::JoinSet::new();
@@ -163,6 +185,9 @@ pub async fn run(
     }
     if has(Part::Clusters) {
         controllers.spawn(drover_sites::clusters::run(cluster.clone(), is_confined));
+    }
+    if let Some(settings) = operators.filter(|_| has(Part::Operators)) {
+        controllers.spawn(drover_operators::run(cluster.clone(), settings));
     }
     controllers.spawn(crate::cluster_operators::run(cluster.clone(), parts.to_vec()));
     match controllers.join_next().await {

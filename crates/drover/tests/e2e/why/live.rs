@@ -90,7 +90,7 @@ fn a_proxy_that_fips_mode_refuses_is_named(fleet: &Fleet) {
             json!({"type": "configMaps", "configMaps": [{"configMap": {"name": name}, "path": "manifests"}]});
         kubectl.create(&[
             json!({
-                "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "bundles"},
+                "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "rukpak-system"},
                 "immutable": true, "data": {"operator.yaml": operator("bundles", name).to_string()},
             }),
             json!({
