@@ -91,7 +91,13 @@ impl Question {
         let title = format!("{}/{}", kind.name.to_lowercase(), printable(wanted));
         match Vec::from_iter(all.iter().copied().filter(|object| name(object) == wanted))[..] {
             [object] => Ok(vec![Subject::of(object)]),
-            [] if let Some(gap) = snapshot.gaps.first() => Err(Error::Unknown(title, gap.clone())),
+            [] if let Some(gap) = snapshot.gaps.first() => {
+                let is_wide = kind.is_namespaced && within.is_none();
+                Err(Error::Unknown(
+                    title,
+                    format!("{gap}{}", if is_wide { "; -n asks one namespace only" } else { "" }),
+                ))
+            }
             [] => {
                 let place = within.map(|within| format!(" in {}", printable(within))).unwrap_or_default();
                 let near = nearest(wanted, all.iter().map(|object| name(object)));

@@ -92,7 +92,9 @@ impl Container<'_> {
         match reason {
             _ if self.status["ready"] == true => None,
             "CrashLoopBackOff" => Some(self.ending(end, evidence)),
-            _ if reason.contains("Image") || reason == "RegistryUnavailable" => {
+            _ if reason.contains("Image")
+                || matches!(reason, "RegistryUnavailable" | "SignatureValidationFailed") =>
+            {
                 Some((Fault::Pull, self.pull_failure(message, evidence)))
             }
             "RunContainerError" if end["reason"] == "StartError" => Some(self.ending(end, evidence)),
@@ -131,7 +133,11 @@ impl Container<'_> {
                 (Fault::OutOfMemory, limit.map(|limit| format!("its limit is {limit}")).unwrap_or_default())
             }
             ("StartError" | "ContainerCannotRun", _) => (Fault::Config, words.unwrap_or_default()),
-            (_, Some(_)) if let Some(probe) = evidence.warning(self.name(), is_liveness) => {
+            // A crashing program fails its probe too, and then its own words say more.
+            (_, Some(code))
+                if (code == 0 || KILLED.contains(&code) || words.is_none())
+                    && let Some(probe) = evidence.warning(self.name(), is_liveness) =>
+            {
                 (fault, probe.to_owned())
             }
             (_, Some(code)) if KILLED.contains(&code) && self.spec["livenessProbe"].is_object() => {

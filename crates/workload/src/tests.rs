@@ -105,7 +105,14 @@ fn logs_and_events_say_what_a_status_does_not() {
     let event = |reason: &str, message: &str| json!({"reason": reason, "message": message});
     let (pull, mount) =
         (event("Failed", "Failed to pull image \"x\": denied"), event("FailedMount", "no volume"));
-    let evidence = Evidence { logs: vec![("c", REFUSAL)], warnings: vec![&pull, &mount] };
+    let probe = event("Unhealthy", "Liveness probe failed: timeout");
+    let evidence = Evidence { logs: vec![("c", REFUSAL)], warnings: vec![&pull, &mount, &probe] };
+    for (code, expected) in
+        [(137, "Liveness probe failed: timeout"), (2, "it exits with status 2: no database")]
+    {
+        let pod = pod("d", looping(json!({"exitCode": code, "message": "no database"})));
+        assert_eq!(of_pod(&pod, &evidence)[0].message, expected);
+    }
     for (status, expected) in [
         (looping(json!({"exitCode": 1})), (Fault::Fips, REFUSAL)),
         (waiting("ImagePullBackOff", "Back-off pulling image \"x\""), (Fault::Pull, "denied")),
