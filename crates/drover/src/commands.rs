@@ -17,6 +17,7 @@ pub mod render;
 pub mod status;
 pub mod up;
 pub mod version;
+pub mod why;
 
 use clap::ValueEnum;
 use tokio::signal::unix::{SignalKind, signal};

@@ -101,7 +101,7 @@ pub fn headline(summary: &Summary, colour: bool) -> String {
     format!("{}: {lead}{parts}{source}\n", style(summary.health).paint(verdict, colour))
 }
 
-fn style(health: Health) -> Style {
+pub fn style(health: Health) -> Style {
     match health {
         Health::Healthy => Style::Good,
         Health::Paused | Health::Progressing => Style::Busy,
@@ -195,7 +195,7 @@ fn some_of_each_kind<T>(all: Vec<(String, T)>) -> (Vec<(String, T)>, usize) {
     (chosen.map(|(_, each)| each).collect(), hidden)
 }
 
-fn more(hidden: usize) -> String {
+pub fn more(hidden: usize) -> String {
     if hidden == 0 { String::new() } else { format!("and {hidden} more (-o json has them all)\n") }
 }
 

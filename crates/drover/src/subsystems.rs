@@ -18,6 +18,8 @@ pub enum Subsystem {
     Sites,
     Policies,
     Operators,
+    /// ClusterOperators and the ClusterVersion, which each of the others reports in.
+    Status,
 }
 
 /// A subsystem's controllers, or one of them.
@@ -45,8 +47,15 @@ pub enum Part {
 }
 
 impl Subsystem {
-    pub const ALL: [Self; 6] =
-        [Self::Nodes, Self::Machines, Self::Gitops, Self::Sites, Self::Policies, Self::Operators];
+    pub const ALL: [Self; 7] = [
+        Self::Nodes,
+        Self::Machines,
+        Self::Gitops,
+        Self::Sites,
+        Self::Policies,
+        Self::Operators,
+        Self::Status,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -56,6 +65,7 @@ impl Subsystem {
             Self::Sites => "sites",
             Self::Policies => "policies",
             Self::Operators => "operators",
+            Self::Status => "status",
         }
     }
 
@@ -67,6 +77,7 @@ impl Subsystem {
             Self::Sites => drover_api::site_crds(),
             Self::Policies => drover_api::policy_crds(),
             Self::Operators => drover_api::operator_crds(),
+            Self::Status => drover_api::status_crds(),
         }
     }
 
@@ -86,7 +97,7 @@ impl Subsystem {
                 Ok(())
             }
             Self::Operators => create_namespace(cluster, drover_api::operator::NAMESPACE).await,
-            Self::Sites | Self::Policies => Ok(()),
+            Self::Sites | Self::Policies | Self::Status => Ok(()),
         }
     }
 }
@@ -178,6 +189,7 @@ pub async fn run(
     if let Some(settings) = operators.filter(|_| has(Part::Operators)) {
         controllers.spawn(drover_operators::run(cluster.clone(), settings));
     }
+    controllers.spawn(crate::cluster_operators::run(cluster.clone(), parts.to_vec()));
     match controllers.join_next().await {
         Some(Err(crash)) => anyhow::Error::new(crash).context("a controller has crashed"),
         _ => anyhow::anyhow!("a controller has stopped"),

@@ -27,3 +27,4 @@ mod support;
 #[path = "../../../fips/tests/fips/synthetic.rs"]
 mod synthetic;
 mod up;
+mod why;
