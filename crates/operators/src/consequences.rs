@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::KEEP_CRDS;
 use crate::health::{CATALOG, DEPLOYMENT, EXTENSION};
+use crate::owner::is_on;
 
 const FIXED: &Fixed =
     &[(EXTENSION, &["/spec/namespace", "/spec/serviceAccount/name", "/spec/source/catalog/packageName"])];
@@ -30,7 +31,7 @@ pub fn of(comparison: &Comparison) -> Vec<Consequence> {
 fn install(change: &Change) -> Option<Consequence> {
     let on = |effect, summary: &str| Some(Consequence::on(&change.object, effect, summary));
     match change.values() {
-        [Some(old), None] if text(&old["metadata"]["annotations"][KEEP_CRDS]) == "true" => on(
+        [Some(old), None] if is_on(text(&old["metadata"]["annotations"][KEEP_CRDS])) => on(
             Effect::MayDestroy,
             "uninstalled; its CRDs stay, and any volume or namespace of its own is held for an approval",
         ),

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use crate::Settings;
 use crate::catalog::{self, Shelf};
-use crate::conditions::Conditions;
+use crate::conditions::{Conditions, HEALTHY};
 use crate::installer::ledger::Ledger;
 use crate::installer::report::{Progress, Report};
 use crate::installer::watches::Watches;
@@ -223,7 +223,9 @@ impl<K: Installing> Loop<K> {
                 return Err(error);
             }
             Err(error) => {
-                updated.conditions(now).stopped(&Obstacle::retrying(error));
+                let mut conditions = updated.conditions(now);
+                conditions.set(HEALTHY, None, "NotAssessed", "its workloads cannot be looked at");
+                conditions.stopped(&Obstacle::retrying(error));
                 state.memory = Memory::default();
                 state.next(object.meta().generation, false)
             }

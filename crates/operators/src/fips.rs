@@ -75,7 +75,7 @@ pub(crate) async fn scan(
     objects: Vec<Value>,
 ) -> Result<Option<Arc<Scan>>, Obstacle> {
     let cluster = &context.cluster;
-    if owner.annotation(ANNOTATION) != "true" && !is_fips(cluster).await? {
+    if !crate::owner::is_on(owner.annotation(ANNOTATION)) && !is_fips(cluster).await? {
         return Ok(None);
     }
     let mut access = access::of(cluster, context.settings.is_confined).await?;

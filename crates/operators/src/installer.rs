@@ -278,7 +278,7 @@ impl<'a> Pass<'a> {
         };
         let installed = self.ledger.installed.clone();
         if let Err(obstacle) =
-            preflight::check(&self.context.cluster, owner, &offer.content, installed.is_some()).await
+            preflight::check(&self.context.cluster, owner, offer, installed.is_some()).await
         {
             return Ok(Progress::Stopped(refused(obstacle)));
         }

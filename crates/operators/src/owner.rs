@@ -16,6 +16,14 @@ pub const KEEP_CRDS: &str = "drover.dev/keep-crds";
 /// On an owner: a new value lets an upgrade that was rolled back start again.
 pub const RETRY: &str = "drover.dev/retry";
 
+/// On an owner, with `true`: an upgrade may replace what its chart makes up for a Secret.
+pub(crate) const RENEW_SECRETS: &str = "drover.dev/renew-secrets";
+
+/// Whether an annotation that guards against a loss is on. A slip in its value must not turn it off.
+pub(crate) fn is_on(value: &str) -> bool {
+    !value.is_empty() && !value.eq_ignore_ascii_case("false")
+}
+
 /// The label of every installed object, by which they are watched.
 pub(crate) const INSTALLED: &str = "drover.dev/installed";
 

@@ -49,6 +49,11 @@ impl Live {
     /// Why the owner must leave it alone, if so.
     pub fn conflict(&self, place: &Place, owner: &Owner) -> Option<String> {
         (!self.belongs_to(owner)).then(|| match self.annotation(INSTALLED_BY) {
+            "" if place.is_crd()
+                && self.0["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "drover" =>
+            {
+                format!("drover serves {place} itself, so this bundle cannot be installed beside it")
+            }
             "" => format!(
                 "{place} exists already; to hand it over, annotate it {INSTALLED_BY}={}",
                 owner.mark()

@@ -18,7 +18,7 @@ use crate::controller::Context;
 use crate::job::blocking;
 use crate::obstacle::{Obstacle, Stage};
 use crate::owner::digest;
-use crate::place::if_found;
+use crate::place::{Place, if_found};
 
 /// The one bundle that an owner wants now.
 pub(crate) struct Request {
@@ -44,6 +44,8 @@ pub(crate) struct Offer {
     pub content: Arc<Content>,
     pub packed: Packed,
     pub warnings: Vec<String>,
+    /// The Secrets for which a chart makes up other values each time.
+    pub generated: Vec<Place>,
 }
 
 pub(crate) async fn prepare(context: Arc<Context>, mut request: Request) -> Result<Arc<Offer>, Obstacle> {
@@ -53,17 +55,22 @@ pub(crate) async fn prepare(context: Arc<Context>, mut request: Request) -> Resu
     }
     let Request { digest: request, is_fixed, source, format, target, package, bundle, .. } = request;
     let (namespace, shared) = (target.namespace.clone(), context.clone());
-    let (rendered, resolved) = blocking(move || {
+    let (rendered, resolved, changing) = blocking(move || {
         let fetched = shared
             .fetcher
             .fetch(&source, &access)
             .map_err(|error| Obstacle::from(error).at(Stage::Source))?;
-        let rendered = shared.fetcher.render(
-            format.unwrap_or_else(|| Format::of(&fetched.files)),
-            &fetched.files,
-            &target,
-        );
-        Ok((rendered.map_err(|error| Obstacle::from(error).at(Stage::Content))?, fetched.resolved))
+        let format = format.unwrap_or_else(|| Format::of(&fetched.files));
+        let render = || {
+            let rendered = shared.fetcher.render(format, &fetched.files, &target);
+            rendered.map_err(|error| Obstacle::from(error).at(Stage::Content))
+        };
+        let rendered = render()?;
+        let mut changing = Vec::from_iter(rendered.objects.iter().filter(|each| each["kind"] == "Secret"));
+        let again = if format == Format::Helm && !changing.is_empty() { Some(render()?) } else { None };
+        changing.retain(|secret| again.as_ref().is_some_and(|again| !again.objects.contains(secret)));
+        let changing = Vec::from_iter(changing.iter().map(|each| text(&each["metadata"]["name"]).to_owned()));
+        Ok((rendered, fetched.resolved, changing))
     })
     .await?;
     let kinds = kinds(&context.cluster, &rendered.objects).await?;
@@ -85,7 +92,9 @@ pub(crate) async fn prepare(context: Arc<Context>, mut request: Request) -> Resu
             ..Revision::default()
         };
         let warnings = rendered.warnings.iter().map(ToString::to_string).collect();
-        Ok(Arc::new(Offer { revision, content: Arc::new(content), packed, warnings }))
+        let is_generated = |place: &Place| place.kind == "Secret" && changing.contains(&place.name);
+        let generated = content.places().filter(is_generated).collect();
+        Ok(Arc::new(Offer { revision, content: Arc::new(content), packed, warnings, generated }))
     })
     .await
 }

@@ -1,21 +1,23 @@
 //! What is checked before a revision's first object is touched.
 
 use drover_kubernetes::Cluster;
-use drover_manifest::listed;
+use drover_manifest::{listed, some_of};
 
 use super::content::Content;
 use super::live::Live;
+use super::offer::Offer;
 use super::sync::{Fault, NAMED};
 use crate::obstacle::Obstacle;
-use crate::owner::Owner;
+use crate::owner::{Owner, RENEW_SECRETS};
 use crate::place::{Extent, Place, Write};
 
 pub(crate) async fn check(
     cluster: &Cluster,
     owner: &Owner,
-    content: &Content,
+    offer: &Offer,
     is_upgrade: bool,
 ) -> Result<(), Obstacle> {
+    let content = &*offer.content;
     let places: Vec<_> = content.places().collect();
     let account = owner.account.as_ref().map(|name| Place::core("ServiceAccount", &owner.namespace, name));
     let namespace =
@@ -30,6 +32,14 @@ pub(crate) async fn check(
         places.iter().zip(&found).filter_map(|(place, live)| live.as_ref()?.conflict(place, owner)).collect();
     if !conflicts.is_empty() {
         return Err(Obstacle::retrying(listed(conflicts, NAMED)));
+    }
+    let existing = places.iter().zip(&found).filter_map(|(place, live)| live.as_ref().and(Some(place)));
+    let replaced = some_of(existing.filter(|place| offer.generated.contains(place)), NAMED);
+    if !replaced.is_empty() && owner.annotation(RENEW_SECRETS) != "true" {
+        return Err(Obstacle::blocked(format!(
+            "its chart would make up new values for {replaced}; give the present ones in its values, \
+             or annotate it {RENEW_SECRETS}=true"
+        )));
     }
     if owner.checks_crds {
         crds(cluster, content).await?;

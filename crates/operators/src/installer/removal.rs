@@ -9,7 +9,7 @@ use drover_manifest::{counted, some_of};
 use drover_plan::{items, text};
 
 use super::live::Live;
-use crate::owner::{KEEP_CRDS, Owner};
+use crate::owner::{KEEP_CRDS, Owner, is_on};
 use crate::place::{Extent, Place, code};
 
 /// Helm's, which works here for every format, on the bundle's object or on the live one.
@@ -59,8 +59,7 @@ pub(crate) async fn observe(
 }
 
 fn is_to_go(place: &Place, live: &Live, owner: &Owner) -> bool {
-    let is_kept =
-        live.annotation(POLICY) == "keep" || (place.is_crd() && owner.annotation(KEEP_CRDS) == "true");
+    let is_kept = live.annotation(POLICY) == "keep" || (place.is_crd() && is_on(owner.annotation(KEEP_CRDS)));
     live.belongs_to(owner) && !is_kept && (place.is_crd() || !live.is_deleted())
 }
 
@@ -119,13 +118,22 @@ fn held<'a>(leftovers: &'a [Leftover], approved: &BTreeSet<String>) -> Vec<(&'a 
     };
     let at_stake: Vec<_> = leftovers.iter().filter(is_at_stake).collect();
     let ids: Vec<_> = at_stake.iter().map(|each| each.place.id()).collect();
-    let leaving: Vec<_> = ids.iter().map(|id| Leaving { id, source: None, asks: false }).collect();
+    let leaving =
+        ids.iter().zip(&at_stake).map(|(id, each)| Leaving { id, source: None, asks: takes_claims(each) });
+    let leaving: Vec<_> = leaving.collect();
     // An uninstall removes everything, so numbers say nothing.
     let reasons = holds::decide(&leaving, 0, Limits { count: usize::MAX, ..Limits::default() });
     let mut held: Vec<_> =
         at_stake.into_iter().zip(reasons).filter_map(|(each, reason)| Some((each, reason?))).collect();
     held.sort_by_key(|(_, reason)| *reason);
     held.into_iter().map(|(each, reason)| (each, explained(each, reason))).collect()
+}
+
+/// Whether it is a StatefulSet whose claims Kubernetes deletes with it.
+fn takes_claims(leftover: &Leftover) -> bool {
+    let spec = &leftover.live.0["spec"];
+    spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+        && !items(&spec["volumeClaimTemplates"]).is_empty()
 }
 
 fn explained(leftover: &Leftover, reason: Reason) -> String {
@@ -135,6 +143,7 @@ fn explained(leftover: &Leftover, reason: Reason) -> String {
     };
     match &leftover.instances {
         Err(cause) => format!("its objects would be lost, and cannot be listed: {cause}"),
+        _ if takes_claims(leftover) => Reason::Loses("its volumes").to_string(),
         Ok(found) if found.is_empty() => reason.to_string(),
         Ok(found) => format!(
             "{} would be lost: {}",
@@ -212,6 +221,15 @@ mod tests {
     }
 
     #[test]
+    fn a_stateful_set_is_held_only_if_its_claims_would_go_with_it() {
+        for (policy, expected) in [("Delete", ["", "db"]), ("Retain", ["db", ""])] {
+            let mut set = core("StatefulSet", "db");
+            set.live.0["spec"] = json!({"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": {"whenDeleted": policy}});
+            assert_eq!(outcome(&leaving(), &[set]), expected);
+        }
+    }
+
+    #[test]
     fn the_operator_goes_only_after_its_crds_have() {
         let mut leftovers = [crd("empty", Ok(&[])), core("ConfigMap", "map")];
         assert_eq!(outcome(&leaving(), &leftovers), ["empty", ""]);
@@ -239,7 +257,7 @@ mod tests {
     #[test]
     fn what_is_anothers_or_asked_to_be_kept_is_not_deleted() {
         let (Leftover { place, mut live, .. }, mut keeper) = (crd("a", Ok(&[])), owner());
-        keeper.annotations.insert(KEEP_CRDS.into(), "true".into());
+        keeper.annotations.insert(KEEP_CRDS.into(), "True".into());
         assert!(is_to_go(&place, &live, &owner()) && !is_to_go(&place, &live, &keeper));
         assert!(!is_to_go(&place, &live, &Owner { name: "other".into(), ..owner() }));
         live.0["metadata"]["annotations"][POLICY] = json!("keep");

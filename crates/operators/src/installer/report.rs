@@ -54,6 +54,9 @@ impl Report {
         let progress = match (course, fault, &ledger.attempt, &removal.hold) {
             (course @ (Progress::Held(..) | Progress::Stopped(_)), .., None)
             | (course @ Progress::Held(..), ..) => course,
+            (Progress::Stopped(obstacle), .., Some(hold)) => {
+                Progress::Stopped(Obstacle::blocked(format!("{}; {}", obstacle.message, held(owner, hold))))
+            }
             (.., Some(hold)) => Progress::Stopped(Obstacle::blocked(held(owner, hold))),
             (_, Some(fault), ..) => Progress::Stopped(Obstacle::retrying(&fault.message)),
             (_, _, Some(attempt), _) => {

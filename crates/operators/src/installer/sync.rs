@@ -147,18 +147,21 @@ impl Sync<'_> {
             return Ok(());
         }
         let mut object = object();
+        // Objects may already use what a failed upgrade added, and a narrower schema would erase that from them.
+        if self.is_repair
+            && place.is_crd()
+            && let Some(whole) = place.read(self.cluster, Extent::Whole).await?
+            && !drover_bundle::unsafe_changes(&whole, &object).is_empty()
+        {
+            object["spec"]["versions"] = whole["spec"]["versions"].clone();
+        }
         self.owner.claim(&mut object);
         if let Some(live) = live {
             object["metadata"]["uid"] = json!(live.uid());
         }
         let write = if live.is_some() { Write::Force } else { Write::Create };
-        match place.apply(self.cluster, self.owner, &object, write).await {
-            Ok(written) => *live = Some(Live(written)),
-            // After a rollback, a CRD must keep any version that objects may have been stored in.
-            Err(error)
-                if self.is_repair && place.is_crd() && error.cause().contains("status.storedVersions") => {}
-            Err(error) => return Err(Fault::of(place, error)),
-        }
+        let written = place.apply(self.cluster, self.owner, &object, write).await;
+        *live = Some(Live(written.map_err(|error| Fault::of(place, error))?));
         let after = live.as_ref().map(Live::fingerprint);
         if self.is_repair && after != before && (last.is_some() || before.is_none()) {
             self.repaired.push(place.clone());

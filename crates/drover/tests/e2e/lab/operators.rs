@@ -172,7 +172,9 @@ fn operator(cluster: &Cluster, registry: &Distribution) {
 fn chart(kubectl: &Kubectl, registry: &Distribution) {
     let packaged = |version: &str| {
         let about = format!("apiVersion: v2\nname: greeter\nversion: {version}\n");
-        Image::default().file("greeter/Chart.yaml", about).file("greeter/templates/map.yaml", TEMPLATE)
+        let login = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {word: 'a{{ randAlphaNum 16 }}'}\n";
+        let chart = Image::default().file("greeter/Chart.yaml", about);
+        chart.file("greeter/templates/map.yaml", TEMPLATE).file("greeter/templates/login.yaml", login)
     };
     let [old, new] = ["1.0.0", "2.0.0"].map(|version| {
         json!({"type": "image", "image": {"ref": registry.push(&format!("greeter:{version}"), &packaged(version))}})
@@ -197,6 +199,13 @@ fn chart(kubectl: &Kubectl, registry: &Distribution) {
         "bundledeployment hello",
         &json!({"spec": {"source": new, "config": {"values": "greeting: good night"}}}),
     );
+    kubectl.until_condition(
+        "bundledeployment hello",
+        "Progressing",
+        "False",
+        "new values for Secret tools/login",
+    );
+    kubectl.run("annotate bundledeployment hello drover.dev/renew-secrets=true");
     assert_eq!(until_made(&["hello-2.0.0"])[0]["data"]["greeting"], "good night");
 
     let archive = packaged("3.0.0").layer();

@@ -7,6 +7,7 @@ use crate::mock_registry::MockRegistry;
 use crate::sample_bundle::Bundle;
 use crate::support::{Fleet, assert_has, condition, until};
 
+const FIELDS: &str = "/spec/versions/0/schema/openAPIV3Schema/properties";
 const WIDGETS: &str = "clusterextension/widgets";
 const OPERATOR: &str = "-n default deployment/widgets-operator";
 
@@ -17,6 +18,7 @@ pub fn an_extension_in_the_source_goes_through_its_whole_life(fleet: &mut Fleet,
     bundles[2].others.push(object("v1", "ConfigMap", "only-in-the-last"));
     workload(&mut bundles[2])["template"]["spec"]["nodeSelector"] = json!({"no": "such-node"});
     workload(&mut bundles[2])["progressDeadlineSeconds"] = json!(5);
+    bundles[2].crd.pointer_mut(FIELDS).unwrap()["added"] = json!({"type": "string"});
     let catalog = [catalog(registry, &bundles)];
     fleet.save("catalog.json", &catalog);
     fleet.save("extension.json", &[extension("widgets", "1.0.0")]);
@@ -71,6 +73,7 @@ fn a_failed_upgrade_is_rolled_back_with_its_cause(fleet: &Fleet) {
     assert_has(&message, "node affinity/selector");
     kubectl.until_condition(WIDGETS, "Healthy", "True", "");
     until_gone(kubectl, "-n default configmap/only-in-the-last");
+    assert!(kubectl.get("crd/widgets.example.com").pointer(FIELDS).unwrap()["added"].is_object());
     let row = fleet.drover("status -o json").exited(1).json()["operators"][0].take();
     assert_eq!((&row["version"], &row["health"]), (&json!("1.1.0"), &json!("Degraded")));
     let application = || kubectl.list("applications -A").remove(0)["status"]["health"].take();
