@@ -80,15 +80,12 @@ impl Rust {
             })?;
         }
         for extent in elf.constants() {
-            // The module's own test, which only a FIPS build has. It is looked for in parts, since drover must
-            // not find the needle in itself.
-            contents.search(&extent, &[b"/src/", b"IPS integrity test"], |hit| match hit.needle {
-                b"/src/" => found.extend(crate_of_path(hit.before).and_then(known)),
-                _ if hit.before.last() == Some(&b'F') && hit.after.first() == Some(&0) => {
-                    found.insert(AWS_LC_FIPS);
-                }
-                _ => {}
+            contents.search(&extent, &[b"/src/"], |hit| {
+                found.extend(crate_of_path(hit.before).and_then(known))
             })?;
+        }
+        if found.contains(AWS_LC) && has_integrity_test(contents, elf)? {
+            found.insert(AWS_LC_FIPS);
         }
         Ok(Some(Self::conclude(found, is_legible, !elf.needed.is_empty())))
     }
@@ -103,6 +100,18 @@ impl Rust {
         found.extend((has_openssl && !links_openssl).then_some("a copy of OpenSSL"));
         Self { own: found.into_iter().collect(), has_module, is_legible }
     }
+}
+
+/// The module's own test, which only a FIPS build has. The module keeps its constants among its code, to hash them.
+fn has_integrity_test(contents: &mut Contents, elf: &Elf) -> Result<bool, Unreadable> {
+    let mut has = false;
+    for extent in elf.constants().into_iter().chain(elf.section(".text")) {
+        // It is looked for in parts, since drover must not find the needle in itself.
+        contents.search(&extent, &[b"IPS integrity test"], |hit| {
+            has |= hit.before.last() == Some(&b'F') && hit.after.first() == Some(&0);
+        })?;
+    }
+    Ok(has)
 }
 
 fn packages(compressed: &[u8]) -> Option<Vec<Package>> {

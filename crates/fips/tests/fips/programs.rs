@@ -130,7 +130,8 @@ fn a_rust_program_fails_with_the_name_of_the_cryptography_that_it_carries() {
 #[test]
 fn a_rust_program_passes_only_if_its_symbols_or_crates_show_that_it_carries_none() {
     let symbols = ["_ZN4core3fmt5write17h0123E", "_ZN6string_core_4ring17h0123E", "_ZN7ringbuf3new17h0123E"];
-    let module = Elf::rust().strings(&["/x/aws-lc-rs-1.20.0/src/lib.rs", "FIPS integrity test"]);
+    let module = Elf::rust().strings(&["/x/aws-lc-rs-1.20.0/src/lib.rs"]);
+    let module = module.section(".text", b"\0FIPS integrity test\0");
     assert_outcomes(&[
         (Elf::rust().symbols(&symbols), "Pass"),
         (Elf::rust().symbols(&symbols).statically(), "Fail NotDynLinked"),
