@@ -10,6 +10,7 @@ pub mod application;
 mod condition;
 pub mod machine;
 pub mod machine_config;
+pub mod machine_configuration;
 mod parts;
 pub mod policy;
 pub mod project;
@@ -23,11 +24,15 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 pub use parts::{Reference, Status};
 
+/// How many of [`node_crds`], from the first, every release has installed. The controllers can do without the rest.
+pub const ESSENTIAL_NODE_CRDS: usize = 2;
+
 /// The CRDs of node configuration.
 pub fn node_crds() -> Vec<CustomResourceDefinition> {
     vec![
         schemas::with_optional_spec(machine_config::MachineConfig::crd()),
         machine_config::MachineConfigPool::crd(),
+        schemas::with_optional_spec(machine_configuration::MachineConfiguration::crd()),
     ]
 }
 

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 
 use drover_api::machine::{Machine, MachineSet, MachineSpec};
 use drover_api::machine_config::{MachineConfig, MachineConfigPool};
+use drover_api::machine_configuration::{self, MachineConfiguration};
 use drover_local::hollow::{HollowSpec, PROVIDER_KIND};
 use drover_manifest::{
     Diagnostics, FieldPath, Finding, Manifest, is_subdomain, nearest, printable, read_paths, schema,
 };
+use drover_nodes::policy::{self, Policy};
 use drover_nodes::{pools, render};
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
@@ -53,6 +55,7 @@ pub struct Input {
     pub objects: Vec<Object>,
     pub configs: Vec<MachineConfig>,
     pub pools: Vec<MachineConfigPool>,
+    pub policy: Policy,
     pub diagnostics: Diagnostics,
 }
 
@@ -159,6 +162,13 @@ impl Input {
             "MachineConfigPool" => typed(value, |pool| {
                 let findings = drover_nodes::validate::pool(&pool);
                 self.pools.push(pool);
+                findings
+            }),
+            "MachineConfiguration" => typed(value, |configuration: MachineConfiguration| {
+                let findings = policy::validate(&configuration);
+                if configuration.name_any() == machine_configuration::NAME {
+                    self.policy = Policy::of(&configuration);
+                }
                 findings
             }),
             "MachineSet" => typed(value, |set: MachineSet| {

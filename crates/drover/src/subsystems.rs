@@ -64,6 +64,20 @@ impl Subsystem {
         }
     }
 
+    /// The CRDs without which it cannot run, and which say whose it is.
+    pub fn essential_crds(self) -> Vec<CustomResourceDefinition> {
+        let count = if self == Self::Nodes { drover_api::ESSENTIAL_NODE_CRDS } else { usize::MAX };
+        self.crds().into_iter().take(count).collect()
+    }
+
+    /// Installs or upgrades its CRDs, but for any that is another's, and gives those that it did.
+    pub async fn install(self, cluster: &Cluster) -> anyhow::Result<Vec<CustomResourceDefinition>> {
+        let mut own = self.essential_crds();
+        own.extend(crds::unclaimed(cluster, self.crds().split_off(own.len())).await?);
+        crds::install(cluster, &own).await?;
+        Ok(own)
+    }
+
     /// Creates the objects that the subsystem starts with, and leaves any that exist as they are.
     pub async fn create_built_ins(self, cluster: &Cluster, gitops_namespace: &str) -> anyhow::Result<()> {
         match self {
@@ -103,7 +117,7 @@ impl Part {
 pub async fn unclaimed(cluster: &Cluster, wanted: &[Subsystem]) -> anyhow::Result<Vec<(Subsystem, bool)>> {
     let mut found = Vec::new();
     for subsystem in Subsystem::ALL.into_iter().filter(|each| wanted.contains(each)) {
-        match crds::ownership(cluster, &subsystem.crds()).await? {
+        match crds::ownership(cluster, &subsystem.essential_crds()).await? {
             Ownership::Foreign(crd) => {
                 tracing::warn!(
                     "{} is left off, because something else installed the CRD {crd}",

@@ -10,7 +10,6 @@ pub mod consequences;
 mod context;
 mod controller;
 mod destination;
-mod duration;
 mod error;
 mod health;
 pub mod ignore;

@@ -1,7 +1,6 @@
 //! What a project lets its Applications do.
 
 pub(crate) mod glob;
-mod schedule;
 #[cfg(test)]
 mod tests;
 mod windows;

@@ -6,9 +6,8 @@ use drover_api::application::{
     Automated, Initiator, NamedValue, Operation, OperationState, Phase, ResourceName, Retry, SyncRequest,
 };
 use drover_kubernetes::Id;
+use drover_kubernetes::duration;
 use jiff::Timestamp;
-
-use crate::duration;
 
 /// In an operation's `info`: why the controller started it, where that limits what it does.
 const REASON: &str = "Reason";

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
-use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
+use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{Cluster, Error, Step};
 
@@ -13,6 +13,9 @@ const OWNER: &str = "drover";
 
 /// The API server takes some milliseconds to serve a new kind.
 const POLL: Duration = Duration::from_millis(20);
+
+/// How often a controller asks whether a CRD that it lacks has been installed.
+const LOOK_AGAIN: Duration = Duration::from_secs(10);
 
 /// Whose a subsystem's CRDs are.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +58,40 @@ pub async fn install(cluster: &Cluster, crds: &[Crd]) -> Result<(), Error> {
         install_one(crd.clone()).await.step(|| format!("install the CRD {}", crd.name_any()))
     });
     futures::future::try_join_all(installs).await.map(drop)
+}
+
+/// Those of these CRDs that are not another's.
+pub async fn unclaimed(cluster: &Cluster, crds: Vec<Crd>) -> Result<Vec<Crd>, Error> {
+    let mut free = Vec::new();
+    for crd in crds {
+        match ownership(cluster, std::slice::from_ref(&crd)).await? {
+            Ownership::Foreign(name) => tracing::warn!("the CRD {name} is another's, so it is left alone"),
+            _ => free.push(crd),
+        }
+    }
+    Ok(free)
+}
+
+/// Waits until drover has installed a kind. In a cluster of an earlier release, that may be never.
+pub async fn served<K: CustomResourceExt>(cluster: &Cluster) {
+    let (crd, mut said) = ([K::crd()], String::new());
+    loop {
+        let complaint = match ownership(cluster, &crd).await {
+            Ok(Ownership::Ours) => return,
+            Ok(Ownership::Missing(name)) => {
+                format!("the CRD {name} is missing; run `drover install --crds-only`")
+            }
+            Ok(Ownership::Foreign(name)) => {
+                format!("the CRD {name} is another's, so its objects are left alone")
+            }
+            Err(error) => error.to_string(),
+        };
+        if complaint != said {
+            tracing::warn!("{complaint}");
+            said = complaint;
+        }
+        tokio::time::sleep(LOOK_AGAIN).await;
+    }
 }
 
 fn is_established(crd: &Crd) -> bool {

@@ -96,7 +96,10 @@ pub async fn drain(cluster: &Cluster, node: &Node, purpose: Purpose) -> Result<(
         .step(|| format!("list the pods of node/{}", node.name_any()))?;
     // A dead kubelet never confirms that a pod has stopped. Deleting its instance settles that.
     let abandon = purpose == Purpose::MachineDeletion && node::is_unreachable(&node);
-    let moves = pods.items.into_iter().filter(must_move).map(|pod| async move {
+    // Only the controller lifts the cordon, and its replacement may fit nowhere else. It comes back with the node.
+    let spared = own_pod(cluster).filter(|_| purpose == Purpose::ConfigUpdate);
+    let leaves = |pod: &Pod| must_move(pod) && Some(Key::of(pod)) != spared;
+    let moves = pods.items.into_iter().filter(leaves).map(|pod| async move {
         let refusal = if pod.metadata.deletion_timestamp.is_some() {
             None
         } else {
@@ -108,6 +111,24 @@ pub async fn drain(cluster: &Cluster, node: &Node, purpose: Purpose) -> Result<(
     let mut remaining: Vec<_> = remaining.into_iter().flatten().collect();
     remaining.sort_by_key(|(_, refusal)| refusal.is_none());
     Ok((node, Remaining(remaining)))
+}
+
+/// The pod that this process runs in, if it does. A pod's host name is its own name, unless it shares the node's.
+fn own_pod(cluster: &Cluster) -> Option<Key> {
+    let read = |variable| std::env::var(variable).ok();
+    Some(Key {
+        name: read("POD_NAME").or_else(|| read("HOSTNAME"))?,
+        namespace: read("POD_NAMESPACE").unwrap_or_else(|| cluster.client().default_namespace().to_owned()),
+    })
+}
+
+/// Whether someone else has cordoned a node since drover did. It must be fresh, since caches drop managed fields.
+pub fn is_cordon_shared(node: &Node) -> bool {
+    let mark = format!("f:{CORDON_ANNOTATION}");
+    node.managed_fields().iter().filter_map(|entry| entry.fields_v1.as_ref()).any(|fields| {
+        fields.0["f:spec"]["f:unschedulable"].is_object()
+            && fields.0["f:metadata"]["f:annotations"][&mark].is_null()
+    })
 }
 
 /// A DaemonSet's pod would come straight back, and a static pod is the kubelet's own.

@@ -6,6 +6,7 @@ mod cluster;
 pub mod conditions;
 pub mod crds;
 pub mod drain;
+pub mod duration;
 mod error;
 mod health;
 pub mod holds;
@@ -16,6 +17,7 @@ pub mod rollout_lease;
 pub mod selector;
 pub mod spoke;
 pub mod tracking;
+pub mod window;
 
 pub use cache::{Cache, Key, watch_complaint};
 pub use cluster::{Cluster, Kind, is_loopback};

@@ -24,6 +24,7 @@ use self::observe::Update;
 use crate::disk::{self, Activation, Disk, Installed, Watcher};
 use crate::disruption::{BootSettings, Disruption};
 use crate::node_state::{Activity, NodeState, annotation};
+use crate::policy::{self, Policy};
 
 /// inotify misses a write through another hard link or a memory map, so everything is checked this often.
 const FULL_CHECK: Duration = Duration::from_secs(30);
@@ -250,9 +251,16 @@ impl Agent {
                 None,
             ));
         }
+        let policy = if desired.is_some() || self.disk.is_forced() {
+            timeout(REQUEST_TIMEOUT, policy::fetch(&self.cluster)).await.map_err(|_| Error::Timeout)??
+        } else {
+            Policy::default()
+        };
         let installed = installed.cloned();
-        self.on_disk(move |disk| Ok(observe::observe(disk, installed.as_ref(), desired.as_deref(), &booted)))
-            .await
+        self.on_disk(move |disk| {
+            Ok(observe::observe(disk, installed.as_ref(), desired.as_deref(), &booted, &policy))
+        })
+        .await
     }
 
     async fn fetch(&self, name: &str) -> Result<Option<Arc<MachineConfig>>, Error> {

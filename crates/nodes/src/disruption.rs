@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use drover_api::machine_config::MachineConfigSpec;
+use drover_api::machine_configuration::{Action, ActionKind};
 use drover_manifest::printable;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::disk::Change;
+use crate::policy::{Policy, RUNTIME};
 use crate::validate::DEFAULT_KERNEL;
 
 /// Something that the service manager is asked to do.
@@ -19,6 +21,8 @@ pub enum ServiceAction {
     Reload(String),
     /// Stop this unit and start it.
     Restart(String),
+    /// Read all units' files again.
+    DaemonReload,
 }
 
 impl fmt::Display for ServiceAction {
@@ -26,6 +30,7 @@ impl fmt::Display for ServiceAction {
         match self {
             Self::Reload(unit) => write!(f, "reload {unit}"),
             Self::Restart(unit) => write!(f, "restart {unit}"),
+            Self::DaemonReload => f.write_str("reload systemd"),
         }
     }
 }
@@ -91,60 +96,46 @@ pub struct Disruption {
     pub services: Vec<ServiceAction>,
 }
 
-#[derive(Clone, Copy)]
-enum Remedy {
-    Nothing,
-    ReloadRuntime,
-    DrainAndReloadRuntime,
-    RefreshTrust,
-}
-
-/// Paths, with all that is beneath them, that need less than a reboot. These are upstream's defaults.
-const POLICY: [(&str, Remedy); 9] = [
-    ("/etc/kubernetes/kubelet-ca.crt", Remedy::Nothing),
-    ("/var/lib/kubelet/config.json", Remedy::Nothing),
-    ("/etc/nmstate/openshift", Remedy::Nothing),
-    ("/etc/containers/policy.json", Remedy::ReloadRuntime),
-    ("/etc/containers/registries.d", Remedy::ReloadRuntime),
-    ("/etc/crio/policies", Remedy::ReloadRuntime),
-    ("/etc/machine-config-daemon/no-reboot/containers-gpg.pub", Remedy::ReloadRuntime),
-    ("/etc/containers/registries.conf", Remedy::DrainAndReloadRuntime),
-    ("/etc/pki/ca-trust/source/anchors/openshift-config-user-ca-bundle.crt", Remedy::RefreshTrust),
-];
-
-const RUNTIME: &str = "crio.service";
-
 impl Disruption {
-    /// The least that puts these changes into effect. What is not known to need less needs a reboot.
+    /// What these changes cost under the default policy.
     pub fn of(old: &BootSettings, new: &BootSettings, changes: &[Change]) -> Self {
+        Self::under(&Policy::default(), old, new, changes)
+    }
+
+    /// The least that puts these changes into effect. What is not known to need less needs a reboot.
+    pub fn under(policy: &Policy, old: &BootSettings, new: &BootSettings, changes: &[Change]) -> Self {
         let reboot_for = old.differences(new).into_iter().map(str::to_owned).collect();
         let mut disruption = Self { reboot_for, ..Self::default() };
-        for change in changes.iter().filter(|change| !change.is_ssh_keys()) {
-            let covers = |prefix| {
-                change.path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            };
-            let Some((_, remedy)) = POLICY.iter().find(|(prefix, _)| covers(*prefix)) else {
-                disruption.reboot_for.push(change.path.clone());
-                continue;
-            };
-            disruption.drain |= matches!(remedy, Remedy::DrainAndReloadRuntime);
-            let actions = match remedy {
-                Remedy::Nothing => vec![],
-                Remedy::ReloadRuntime | Remedy::DrainAndReloadRuntime => {
-                    vec![ServiceAction::Reload(RUNTIME.into())]
-                }
-                Remedy::RefreshTrust => ["coreos-update-ca-trust.service", RUNTIME]
-                    .map(|unit| ServiceAction::Restart(unit.into()))
-                    .into(),
-            };
-            disruption.services.retain(|action| !actions.contains(action));
-            disruption.services.extend(actions);
+        // Every file is written before any action, so a list that several paths share is run once.
+        let mut done = Vec::new();
+        for change in changes {
+            match policy.actions(change) {
+                Some(actions) if done.contains(&actions) => {}
+                Some(actions) if actions.iter().all(|action| disruption.take(action)) => done.push(actions),
+                _ => disruption.reboot_for.push(change.path.clone()),
+            }
         }
+        disruption.services.dedup();
         if disruption.reboots() {
             disruption.drain = true;
             disruption.services.clear();
         }
         disruption
+    }
+
+    /// Adds an action, and says whether it does without a reboot.
+    fn take(&mut self, action: &Action) -> bool {
+        self.drain |= matches!(action.kind, ActionKind::Drain | ActionKind::Special);
+        self.services.extend(match (action.kind, &action.reload, &action.restart) {
+            (ActionKind::None | ActionKind::Drain, ..) => None,
+            (ActionKind::DaemonReload, ..) if self.services.contains(&ServiceAction::DaemonReload) => None,
+            (ActionKind::DaemonReload, ..) => Some(ServiceAction::DaemonReload),
+            (ActionKind::Special, ..) => Some(ServiceAction::Reload(RUNTIME.to_owned())),
+            (ActionKind::Reload, Some(unit), _) => Some(ServiceAction::Reload(unit.service_name.clone())),
+            (ActionKind::Restart, _, Some(unit)) => Some(ServiceAction::Restart(unit.service_name.clone())),
+            (ActionKind::Reboot | ActionKind::Reload | ActionKind::Restart, ..) => return false,
+        });
+        true
     }
 
     /// Whether the node must reboot.
@@ -157,6 +148,7 @@ impl fmt::Display for Disruption {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let actions = self.services.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         match self.reboot_for.as_slice() {
+            [] if actions.is_empty() && self.drain => f.write_str("a drain, and no reboot"),
             [] if actions.is_empty() => f.write_str("no drain and no reboot"),
             [] => write!(f, "{}, {actions}, and no reboot", if self.drain { "a drain" } else { "no drain" }),
             [only] => write!(f, "a drain and a reboot, for {}", printable(only)),
@@ -212,9 +204,13 @@ mod tests {
     use crate::disk::ChangeKind;
 
     fn cost(paths: &[&str]) -> String {
+        cost_under(&Policy::default(), paths)
+    }
+
+    fn cost_under(policy: &Policy, paths: &[&str]) -> String {
         let changes: Vec<_> =
             paths.iter().map(|path| Change { path: (*path).into(), kind: ChangeKind::Update }).collect();
-        Disruption::of(&BootSettings::default(), &BootSettings::default(), &changes).to_string()
+        Disruption::under(policy, &BootSettings::default(), &BootSettings::default(), &changes).to_string()
     }
 
     #[test]
@@ -224,8 +220,47 @@ mod tests {
         let policies = ["/etc/containers/policy.json", "/etc/containers/registries.d/a.yaml"];
         assert_eq!(cost(&policies), "no drain, reload crio.service, and no reboot");
         assert_eq!(cost(&["/etc/containers/registries.conf"]), "a drain, reload crio.service, and no reboot");
-        for path in ["/etc/containers/registries.conf.d/a", "/home/core/not.ssh", "/etc/motd"] {
+        for path in ["/etc/containers/registries.conf.old", "/home/core/not.ssh", "/etc/motd"] {
             assert_eq!(cost(&[policies[0], path]), format!("a drain and a reboot, for {path}"));
+        }
+    }
+
+    #[test]
+    fn the_nearest_entry_of_a_policy_decides_and_one_reboot_outweighs_the_rest() {
+        let only = |kind: &str| json!([{"type": kind}]);
+        let restart = |unit: &str| json!({"type": "Restart", "restart": {"serviceName": unit}});
+        let unit = |name: &str| json!({"name": name, "actions": [{"type": "DaemonReload"}, restart(name)]});
+        let entries = json!({
+            "files": [
+                {"path": "/etc/", "actions": only("None")},
+                {"path": "/etc/app", "actions": [restart("a.service")]},
+                {"path": "/etc/app/disks", "actions": only("Reboot")},
+                {"path": "/etc/containers/policy.json", "actions": only("Drain")},
+                {"path": "", "actions": only("None")},
+            ],
+            "units": [unit("a.service"), unit("b.timer")],
+            "sshkey": {"actions": [restart("sshd.service")]},
+        });
+        let configuration = json!({"metadata": {}, "spec": {"nodeDisruptionPolicy": entries}});
+        let policy = Policy::of(&serde_json::from_value(configuration).unwrap());
+        let units = ["a.service", "a.service.d/x.conf", "timers.target.wants/b.timer", "c.service"]
+            .map(|name| format!("/etc/systemd/system/{name}"));
+        let table: [(&[&str], &str); 9] = [
+            (&["/etc/apple"], "no drain and no reboot"),
+            (&["/etc/app/a", "/etc/app/b/c"], "no drain, restart a.service, and no reboot"),
+            (&["/etc/app/a", "/etc/app/disks"], "a drain and a reboot, for /etc/app/disks"),
+            (&["/etc/containers/policy.json"], "a drain, and no reboot"),
+            (&["/etc/crio/policies/a"], "no drain, reload crio.service, and no reboot"),
+            (&["/opt/a"], "a drain and a reboot, for /opt/a"),
+            (&["/home/a/.ssh", "/etc/shadow"], "no drain, restart sshd.service, and no reboot"),
+            (
+                &[&units[0], &units[1], &units[2]],
+                "no drain, reload systemd, restart a.service, restart b.timer, and no reboot",
+            ),
+            (&[&units[3]], "a drain and a reboot, for /etc/systemd/system/c.service"),
+        ];
+        for (paths, expected) in table {
+            assert_eq!(cost_under(&policy, paths), expected, "{paths:?}");
         }
     }
 

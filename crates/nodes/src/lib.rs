@@ -12,6 +12,7 @@ mod digest;
 pub mod disk;
 pub mod disruption;
 pub mod node_state;
+pub mod policy;
 pub mod pool_status;
 pub mod pools;
 pub mod render;

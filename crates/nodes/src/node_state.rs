@@ -26,6 +26,14 @@ pub mod annotation {
     pub const LAST_APPLIED_DRAIN: &str = "machineconfiguration.openshift.io/lastAppliedDrain";
     /// What blocks the drain.
     pub const DRAIN_STATUS: &str = "drover.dev/drain-status";
+    /// The controller confirmed the drain without making one, since the cluster has no other node.
+    pub const DRAIN_SKIPPED: &str = "drover.dev/drain-skipped";
+    /// The rendered config that the node has rolled back from. The agent removes it when it is Done.
+    pub const ROLLED_BACK: &str = "drover.dev/rolled-back-from";
+    /// On a pool, `report` or `repair`. The controller copies `repair` to the pool's nodes.
+    pub const DRIFT: &str = "drover.dev/drift";
+    /// The value of [`DRIFT`] that has drift written over.
+    pub const REPAIR: &str = "repair";
 }
 
 /// What an agent is doing.
@@ -126,6 +134,10 @@ pub struct NodeState {
     pub drain_blocker: Option<String>,
     /// Why it takes no work.
     pub impediment: Option<Impediment>,
+    /// The rendered config that it has rolled back from.
+    pub rolled_back: Option<String>,
+    /// Whether its pool has drift written over.
+    pub repairs_drift: bool,
 }
 
 impl NodeState {
@@ -135,10 +147,11 @@ impl NodeState {
         let is_cordoned = node::is_cordoned(node);
         let request = read(annotation::DESIRED_DRAIN);
         let wants_drain = request.is_some_and(|request| request.starts_with("drain-"));
-        let has_drain_marks = Purpose::ConfigUpdate.holds(node) || read(annotation::DRAIN_STATUS).is_some();
+        let has_drain_marks = Purpose::ConfigUpdate.holds(node)
+            || read(annotation::DRAIN_STATUS).or(read(annotation::DRAIN_SKIPPED)).is_some();
         let drain = match (wants_drain, request.is_none() || request == read(annotation::LAST_APPLIED_DRAIN))
         {
-            (true, true) if is_cordoned => Drain::Done,
+            (true, true) if is_cordoned || read(annotation::DRAIN_SKIPPED).is_some() => Drain::Done,
             (true, true) => Drain::Undone,
             (true, false) => Drain::Requested,
             // A drain that was called off was never confirmed, so an older release may look like this one's.
@@ -168,6 +181,8 @@ impl NodeState {
                 .into_iter()
                 .find(|(applies, _)| *applies)
                 .map(|(_, impediment)| impediment),
+            rolled_back: read(annotation::ROLLED_BACK).cloned(),
+            repairs_drift: read(annotation::DRIFT).is_some_and(|mode| mode == annotation::REPAIR),
         }
     }
 

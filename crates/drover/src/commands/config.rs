@@ -9,6 +9,7 @@ use drover_api::machine_config::{MachineConfig, ROLE_LABEL};
 use drover_manifest::{Diagnostic, Diagnostics, Severity, counted, is_subdomain, printable, to_yaml};
 use drover_nodes::disk::{self, Disk};
 use drover_nodes::disruption::{self, BootSettings, Disruption};
+use drover_nodes::policy::Policy;
 use drover_nodes::{pools, render};
 use kube::ResourceExt;
 use serde_json::json;
@@ -62,7 +63,7 @@ pub struct Target {
 pub fn run(command: Command) -> anyhow::Result<Outcome> {
     match command {
         Command::Render { pool, output, paths } => {
-            let config = json!(rendered(&paths, Some(&pool))?);
+            let config = json!(rendered(&paths, Some(&pool))?.0);
             match output {
                 ObjectFormat::Yaml => terminal::print(&to_yaml(&config)?)?,
                 ObjectFormat::Json => terminal::print_json(&config)?,
@@ -74,7 +75,8 @@ pub fn run(command: Command) -> anyhow::Result<Outcome> {
     }
 }
 
-fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<MachineConfig> {
+/// The merged config, and the input's disruption policy.
+fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<(MachineConfig, Policy)> {
     if let Some(name) = pool.filter(|name| !is_subdomain(name)) {
         bail!("`{}` cannot be a pool's name", printable(name));
     }
@@ -113,7 +115,7 @@ fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<MachineConf
     let config = is_clear.then(|| input.render(name, picker.as_ref())).flatten();
     input.diagnostics.extend(fault);
     terminal::report(&input.diagnostics)?;
-    config.context("the configs cannot be merged")
+    Ok((config.context("the configs cannot be merged")?, input.policy))
 }
 
 /// Prints each reason for a refusal on a line of its own.
@@ -130,7 +132,7 @@ fn tell_all(severity: Severity, messages: impl Iterator<Item = String>) {
 }
 
 fn apply(target: &Target, is_dry_run: bool) -> anyhow::Result<Outcome> {
-    let config = rendered(&target.paths, target.pool.as_deref())?;
+    let (config, policy) = rendered(&target.paths, target.pool.as_deref())?;
     let (name, disk) = (config.name_any(), Disk::open(&target.root)?);
     let mut notes = Vec::new();
     if !is_dry_run && disk.recover()? {
@@ -153,7 +155,7 @@ fn apply(target: &Target, is_dry_run: bool) -> anyhow::Result<Outcome> {
     }
     tell_all(Severity::Warning, notes.iter().cloned());
 
-    let cost = Disruption::of(&before, &boot, &plan.changes);
+    let cost = Disruption::under(&policy, &before, &boot, &plan.changes);
     if target.output == Format::Json {
         let report = json!({"config": name, "dryRun": is_dry_run, "changes": plan.changes, "disruption": cost, "warnings": notes});
         return terminal::print_json(&report).map(|()| Outcome::Success);
@@ -169,7 +171,7 @@ fn apply(target: &Target, is_dry_run: bool) -> anyhow::Result<Outcome> {
 }
 
 fn verify(target: &Target) -> anyhow::Result<Outcome> {
-    let config = rendered(&target.paths, target.pool.as_deref())?;
+    let (config, _) = rendered(&target.paths, target.pool.as_deref())?;
     let (name, verdict) =
         (config.name_any(), Disk::open(&target.root)?.verify(&config.spec).map_err(explained)?);
     let differences = verdict.differences;

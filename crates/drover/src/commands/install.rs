@@ -1,7 +1,6 @@
 //! `drover install`: prepares an existing cluster.
 
 use anyhow::bail;
-use drover_kubernetes::crds;
 use kube::ResourceExt;
 
 use super::Outcome;
@@ -24,8 +23,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
     let cluster = arguments.connection.open().await?;
     for (subsystem, _) in subsystems::unclaimed(&cluster, &Subsystem::ALL).await? {
-        let crds = subsystem.crds();
-        crds::install(&cluster, &crds).await?;
+        let crds = subsystem.install(&cluster).await?;
         terminal::print(
             &crds.iter().map(|crd| format!("installed {}\n", crd.name_any())).collect::<String>(),
         )?;

@@ -113,7 +113,7 @@ async fn serve(
 ) -> anyhow::Result<Outcome> {
     let cluster = Connection::through(&state.kubeconfig()).open().await?;
     let prepare = async |subsystem: Subsystem| {
-        let foreign = match crds::ownership(&cluster, &subsystem.crds()).await? {
+        let foreign = match crds::ownership(&cluster, &subsystem.essential_crds()).await? {
             // A source may have brought its own.
             crds::Ownership::Foreign(crd)
                 if ![Subsystem::Nodes, Subsystem::Machines].contains(&subsystem) =>
@@ -124,7 +124,7 @@ async fn serve(
                 );
                 Some(subsystem)
             }
-            _ => crds::install(&cluster, &subsystem.crds()).await.map(|()| None)?,
+            _ => subsystem.install(&cluster).await.map(|_| None)?,
         };
         subsystem.create_built_ins(&cluster, NAMESPACE).await.map(|()| foreign)
     };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_api::application::{OperationState, Phase, SyncRequest};
+use drover_kubernetes::duration;
 use drover_kubernetes::rollout_lease::RolloutLease;
 use drover_kubernetes::tracking;
 use drover_manifest::counted;
@@ -26,7 +27,7 @@ use crate::summary::APPLYING;
 use crate::target::Target;
 use crate::tasks::{Attempt, Brief, Work};
 use crate::text::{listed, short};
-use crate::{Error, HOOK_GRACE, duration, status};
+use crate::{Error, HOOK_GRACE, status};
 
 /// Most hooks end within this, and one that is cut short may leave its work half done.
 const DEFAULT_HOOK_GRACE: Duration = Duration::from_secs(30);

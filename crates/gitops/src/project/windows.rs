@@ -1,12 +1,10 @@
 //! When a project lets its Applications sync.
 
 use drover_api::project::{AppProject, SyncWindow};
+use drover_kubernetes::window::{Fault, Window};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::glob::Syntax;
-use super::schedule::Schedule;
-use crate::duration;
 
 /// Why an Application with this destination may not sync now, if it may not.
 ///
@@ -64,16 +62,6 @@ fn governs(window: &SyncWindow, application: &str, cluster: [&str; 2], namespace
     answers.contains(&true) && !(window.and_operator && answers.contains(&false))
 }
 
-fn is_open(window: &SyncWindow, now: Timestamp) -> Result<bool, &'static str> {
-    let schedule = Schedule::parse(&window.schedule).ok_or("its schedule must be a crontab's five fields")?;
-    let length = duration::parse(&window.duration).ok_or("its duration must be like 1h30m")?;
-    let zone = match window.time_zone.as_str() {
-        "" | "UTC" => TimeZone::UTC,
-        name => {
-            TimeZone::get(name).map_err(|_| "its timeZone is not in the controller's time zone database")?
-        }
-    };
-    // As in Argo CD, a window is measured by the wall clock, even across a change of summer time.
-    let now = zone.to_datetime(now);
-    Ok(schedule.latest(now).is_some_and(|start| now.duration_since(start).unsigned_abs() < length))
+fn is_open(window: &SyncWindow, now: Timestamp) -> Result<bool, Fault> {
+    Ok(Window::new(&window.schedule, &window.duration, &window.time_zone)?.is_open(now))
 }

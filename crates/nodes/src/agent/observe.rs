@@ -7,6 +7,7 @@ use super::Situation;
 use crate::disk::{self, Difference, Disk, FORCE_FILE, Installed, Plan};
 use crate::disruption::{self, BootSettings, Disruption};
 use crate::node_state::Activity;
+use crate::policy::Policy;
 
 /// Differences that a reason spells out. An annotation has room for far more, and a reader has not.
 const MOST_NAMED: usize = 50;
@@ -22,6 +23,7 @@ pub(super) fn observe(
     installed: Option<&Installed>,
     desired: Option<&MachineConfig>,
     booted: &BootSettings,
+    policy: &Policy,
 ) -> (Situation, Option<Update>) {
     let failing = |activity, reason| (Situation::Failing { activity, reason, will_retry: false }, None);
     let is_forced = disk.is_forced();
@@ -51,7 +53,7 @@ pub(super) fn observe(
         let remedy = format!("{name} waits until that is undone, or until {FORCE_FILE} exists");
         return failing(Activity::Degraded, format!("{}; {remedy}", describe(&drift)));
     }
-    let disruption = Disruption::of(booted, &BootSettings::of(spec), &plan.changes);
+    let disruption = Disruption::under(policy, booted, &BootSettings::of(spec), &plan.changes);
     (Situation::Behind { needs_drain: disruption.drain, is_retry: false }, Some(Update { plan, disruption }))
 }
 

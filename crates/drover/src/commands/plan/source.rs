@@ -14,10 +14,11 @@ use crate::input::OwnKinds;
 use crate::terminal;
 
 /// Kinds that have no namespace. kustomize gives one to those that it does not know, and a server ignores it.
-const CLUSTER_SCOPED: [(&str, &str); 6] = [
+const CLUSTER_SCOPED: [(&str, &str); 7] = [
     ("", "Namespace"),
     ("machineconfiguration.openshift.io", "MachineConfig"),
     ("machineconfiguration.openshift.io", "MachineConfigPool"),
+    ("operator.openshift.io", "MachineConfiguration"),
     ("cluster.open-cluster-management.io", "ManagedCluster"),
     ("cluster.open-cluster-management.io", "ManagedClusterSet"),
     ("hive.openshift.io", "ClusterImageSet"),

@@ -41,14 +41,22 @@ impl Schedule {
         std::iter::successors(Some(now.date()), |date| date.yesterday().ok())
             .take(LONGEST_GAP_DAYS)
             .filter(|date| self.names(*date))
-            .flat_map(|date| {
-                let times = self
-                    .hours
-                    .falling()
-                    .flat_map(|hour| self.minutes.falling().map(move |minute| (hour, minute)));
-                times.map(move |(hour, minute)| date.at(hour, minute, 0, 0))
-            })
+            .flat_map(|date| self.times(date).rev())
             .find(|time| *time <= now)
+    }
+
+    /// The times that it names after `now`, in order.
+    pub(super) fn after(&self, now: DateTime) -> impl Iterator<Item = DateTime> {
+        std::iter::successors(Some(now.date()), |date| date.tomorrow().ok())
+            .take(LONGEST_GAP_DAYS)
+            .filter(|date| self.names(*date))
+            .flat_map(|date| self.times(date))
+            .filter(move |time| *time > now)
+    }
+
+    fn times(&self, date: Date) -> impl DoubleEndedIterator<Item = DateTime> {
+        let of_hour = move |hour| self.minutes.rising().map(move |minute| date.at(hour, minute, 0, 0));
+        self.hours.rising().flat_map(of_hour)
     }
 
     /// As in cron, where both the day and the weekday are limited, either will do.
@@ -93,8 +101,8 @@ impl Field {
         self.bits & (1 << number) != 0
     }
 
-    fn falling(&self) -> impl Iterator<Item = i8> {
-        (0..60).rev().filter(|number| self.has(*number))
+    fn rising(&self) -> impl DoubleEndedIterator<Item = i8> {
+        (0..60).filter(|number| self.has(*number))
     }
 }
 

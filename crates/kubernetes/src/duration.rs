@@ -1,4 +1,4 @@
-//! Lengths of time, as Applications and projects write them.
+//! Lengths of time, as Applications, projects and pools write them.
 
 use std::time::Duration;
 
