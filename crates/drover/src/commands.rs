@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod adopt;
+pub mod agent;
 pub mod app;
 pub mod approve;
 pub mod check;

@@ -1,6 +1,8 @@
 //! Joins hollow hosts to the machines and nodes subsystems, which know nothing of them or of each other.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,7 +12,7 @@ use drover_kubernetes::{Cluster, Key, chain};
 use drover_local::hollow::{self, Fleet, HollowHost, HollowSpec, Identity, PROVIDER_KIND, Software};
 use drover_machines::{Instance, Provider, ProviderError};
 use drover_manifest::FieldPath;
-use drover_nodes::agent::{Agent, Host, HostError};
+use drover_nodes::agent::{Agent, Host, HostError, Probation};
 use drover_nodes::disk::{Disk, Watcher};
 use drover_nodes::disruption::{BootSettings, ServiceAction};
 use drover_nodes::pools::{self, Membership, Memberships};
@@ -100,7 +102,7 @@ impl NodeAgent {
 
     async fn serve(&self, host: &Arc<HollowHost>) -> anyhow::Result<()> {
         let name = &host.identity().name;
-        let (disk, edge) = (Disk::owned_by_caller(&host.root())?, Arc::new(SimulatedEdge(host.clone())));
+        let (disk, edge) = (Disk::owned_by_caller(&host.root())?, Arc::new(SimulatedEdge::of(host.clone())));
         let agent = Agent::new(self.cluster.clone(), name, disk, edge, self.watcher.clone());
         if host.boot_id().is_none() {
             if let Some(config) = self.first_config(host).await
@@ -149,29 +151,54 @@ impl Software for NodeAgent {
     }
 }
 
-struct SimulatedEdge(Arc<HollowHost>);
+struct SimulatedEdge {
+    host: Arc<HollowHost>,
+    /// Booting with the kubelet masked is the one way in which a hollow host is unhealthy.
+    lacks_kubelet: AtomicBool,
+}
+
+impl SimulatedEdge {
+    fn of(host: Arc<HollowHost>) -> Self {
+        Self { lacks_kubelet: is_kubelet_masked(&host).into(), host }
+    }
+}
+
+fn is_kubelet_masked(host: &HollowHost) -> bool {
+    let unit = host.root().join("etc/systemd/system/kubelet.service");
+    unit.read_link().is_ok_and(|target| target == Path::new("/dev/null"))
+}
 
 #[async_trait]
 impl Host for SimulatedEdge {
     async fn boot_id(&self) -> Result<String, HostError> {
-        Ok(self.0.boot_id().ok_or("the host has not booted")?)
+        Ok(self.host.boot_id().ok_or("the host has not booted")?)
     }
 
     async fn booted(&self) -> Result<BootSettings, HostError> {
-        Ok(serde_json::from_value::<Option<_>>(self.0.boot_settings())?.unwrap_or_default())
+        Ok(serde_json::from_value::<Option<_>>(self.host.boot_settings())?.unwrap_or_default())
     }
 
     async fn stage(&self, settings: &BootSettings) -> Result<(), HostError> {
-        Ok(self.0.stage(serde_json::to_value(settings)?)?)
+        Ok(self.host.stage(serde_json::to_value(settings)?)?)
     }
 
     async fn run(&self, action: &ServiceAction) -> Result<(), HostError> {
-        self.0.log(&action.to_string());
+        self.host.log(&action.to_string());
         Ok(())
     }
 
     async fn reboot(&self) -> Result<(), HostError> {
-        Ok(self.0.reboot().await?)
+        self.lacks_kubelet.store(is_kubelet_masked(&self.host), Ordering::Relaxed);
+        Ok(self.host.reboot().await?)
+    }
+
+    fn probation(&self) -> Option<Probation> {
+        Some(Probation { steady: Duration::ZERO, deadline: Duration::ZERO })
+    }
+
+    async fn health(&self) -> Result<(), HostError> {
+        let is_broken = self.lacks_kubelet.load(Ordering::Relaxed);
+        if is_broken { Err("kubelet.service is masked".into()) } else { Ok(()) }
     }
 }
 

@@ -71,6 +71,10 @@ enum Command {
     Install(install::Arguments),
     /// Run the controllers against an existing cluster
     Controller(controller::Arguments),
+    /// Keep this node on its pool's config, and roll back an update that breaks it
+    Agent(commands::agent::Arguments),
+    #[command(name = drover_nodes::system::GUARD_COMMAND, hide = true)]
+    Guard(commands::agent::HostArguments),
 }
 
 fn main() -> ExitCode {
@@ -90,6 +94,11 @@ fn run() -> anyhow::Result<Outcome> {
     {
         return Err(drover_local::control_plane::exec_tethered(rest.to_vec()).into());
     }
+    if let [_, command, rest @ ..] = words.as_slice()
+        && command == drover_nodes::system::IN_ROOT_COMMAND
+    {
+        return Err(drover_nodes::system::exec_in_root(rest).into());
+    }
     if let [started_as, rest @ ..] = words.as_slice()
         && drover_render::plugin::is_plugin(started_as.as_ref())
     {
@@ -104,6 +113,8 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Plan(arguments) => commands::plan::run(&arguments),
         Command::Plugin(command) => plugin::run(command),
         Command::Config(command) => config::run(command),
+        Command::Agent(arguments) => commands::agent::run(arguments),
+        Command::Guard(arguments) => commands::agent::guard(&arguments),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
         Command::App(command) => block_on(app::run(command)),

@@ -92,6 +92,10 @@ impl<K: Kind> Cache<K> {
             label_selector: (!labels.is_empty()).then(|| labels.to_owned()),
             ..watcher::Config::default()
         };
+        Self::start(api, config)
+    }
+
+    pub(crate) fn start(api: Api<K>, config: watcher::Config) -> Arc<Self> {
         let cache = Arc::new(Self::new());
         let weak = Arc::downgrade(&cache);
         tokio::spawn(async move {

@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::{Event, EventSource};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
+use kube::runtime::watcher;
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -79,7 +80,14 @@ impl Cluster {
         })
     }
 
-    fn started<K: Kind>(&self) -> Option<Arc<Cache<K>>> {
+    /// Has [`Cluster::cache`] hold only the object of this name, from now on.
+    pub fn watch_only<K: Kind>(&self, name: &str) {
+        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        self.caches.lock().insert(TypeId::of::<K>(), Cache::<K>::start(self.all(), config));
+    }
+
+    /// The cache of a kind, if anything has started it.
+    pub fn started<K: Kind>(&self) -> Option<Arc<Cache<K>>> {
         self.caches.lock().get(&TypeId::of::<K>())?.clone().downcast().ok()
     }
 

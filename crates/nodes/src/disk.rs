@@ -6,6 +6,7 @@
 mod accounts;
 mod item;
 mod layout;
+mod own;
 mod plan;
 mod preview;
 mod root;
@@ -24,11 +25,13 @@ use drover_manifest::printable;
 use self::accounts::Ownership;
 use self::item::{Item, Owner};
 use self::layout::Layout;
+pub(crate) use self::layout::{KEYS_FILE, password_hashes, users};
 pub use self::plan::{Change, ChangeKind, Plan};
 pub(crate) use self::preview::{Preview, Step};
 use self::root::Root;
 pub use self::state::{Activation, Installed};
-use self::state::{State, Store};
+use self::state::{Lock, State, Store};
+pub(crate) use self::state::{Progress, Rejection, Trial};
 pub use self::verify::{Aspect, Difference};
 pub use self::watch::Watcher;
 
@@ -114,11 +117,24 @@ impl Disk {
 
     /// Undoes an update that was cut off. Tells whether there was one.
     pub fn recover(&self) -> Result<bool, Error> {
-        if !self.store().has_journal()? {
+        if !self.is_cut_off()? {
             return Ok(false);
         }
         let _lock = self.store().lock()?;
         transaction::recover(self)
+    }
+
+    /// Whether a write is under way, or was cut off.
+    pub(crate) fn is_cut_off(&self) -> Result<bool, Error> {
+        self.store().has_journal()
+    }
+
+    /// The right to take a step of an update, or `None` while another process has it.
+    pub(crate) fn take_turn(&self) -> Result<Option<Lock>, Error> {
+        match self.store().hold(state::TURN) {
+            Err(Error::Busy) => Ok(None),
+            turn => turn.map(Some),
+        }
     }
 
     /// The config that was last applied.
@@ -133,20 +149,33 @@ impl Disk {
 
     /// Carries a plan out. `activation` is recorded in the same step, so that a restart cannot lose it.
     pub fn apply(&self, plan: &Plan, activation: Option<Activation>) -> Result<(), Error> {
+        self.apply_with(plan, activation, Progress::default())
+    }
+
+    pub(crate) fn apply_with(
+        &self,
+        plan: &Plan,
+        activation: Option<Activation>,
+        progress: Progress,
+    ) -> Result<(), Error> {
         let _lock = self.store().lock()?;
         let state = self.store().load()?;
         if transaction::recover(self)? || state.serial != plan.serial {
             return Err(Error::Busy);
         }
-        transaction::run(self, state, plan, activation)
+        transaction::run(self, state, plan, activation, progress)
     }
 
     /// Records what is left to do before the installed config is in effect.
     pub fn set_activation(&self, activation: Option<Activation>) -> Result<(), Error> {
+        self.amend(|installed| installed.activation = activation)
+    }
+
+    pub(crate) fn amend(&self, change: impl FnOnce(&mut Installed)) -> Result<(), Error> {
         let _lock = self.store().lock()?;
         let mut state = self.store().load()?;
         if let Some(installed) = &mut state.installed {
-            installed.activation = activation;
+            change(installed);
         }
         self.store().save(&state)
     }

@@ -17,4 +17,5 @@ pub mod pool_status;
 pub mod pools;
 pub mod render;
 pub mod rollout;
+pub mod system;
 pub mod validate;

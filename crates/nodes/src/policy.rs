@@ -18,7 +18,7 @@ const TRUST: &str = "coreos-update-ca-trust.service";
 const RELEASE_REGISTRY: &str = "iri-registry.service";
 
 /// Password hashes go by the entry for SSH keys, as upstream.
-const PASSWORDS: &str = "/etc/shadow";
+pub(crate) const PASSWORDS: &str = "/etc/shadow";
 
 /// The defaults, and a cluster's own entries.
 #[derive(Clone, Debug, PartialEq, Eq)]

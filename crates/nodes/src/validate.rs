@@ -77,12 +77,6 @@ pub(crate) fn parse(spec: &MachineConfigSpec, findings: &mut Vec<Finding>) -> Op
         }
     }
     let raw = spec.config.as_ref().unwrap_or(&Value::Null);
-    for (index, user) in raw["passwd"]["users"].as_array().into_iter().flatten().enumerate() {
-        if user["passwordHash"].is_string() {
-            let field = at.key("config").key("passwd").key("users").index(index).key("name");
-            findings.push(Finding::warning(field, "this user's `passwordHash` is rendered, but not applied"));
-        }
-    }
     let config = Config::parse(raw, &at.key("config"), findings);
     let config = config.filter(|_| faults.is_empty());
     findings.extend(faults);

@@ -148,6 +148,8 @@ fn apply(target: &Target, is_dry_run: bool) -> anyhow::Result<Outcome> {
     let mut skipped: BTreeSet<_> =
         disruption::first_boot_only(&Default::default(), &config.spec).into_iter().collect();
     skipped.extend(boot.differences(&BootSettings::default()).into_iter().map(str::to_owned));
+    let users = config.spec.config.iter().filter_map(|config| config["passwd"]["users"].as_array()).flatten();
+    skipped.extend(users.filter(|user| user["passwordHash"].is_string()).map(|_| "passwordHash".to_owned()));
     notes.extend(skipped.iter().map(|field| format!("`{field}` is not applied, since it is not a file")));
     notes.extend(plan.notes().map(str::to_owned));
     if !disk.sets_owners() && !plan.changes.is_empty() {

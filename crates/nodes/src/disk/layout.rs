@@ -65,6 +65,19 @@ pub(super) fn model(spec: &MachineConfigSpec) -> Result<Model, Error> {
     config.model().map_err(|_| Error::Refused(vec!["a number in the config is out of range".into()]))
 }
 
+/// None, if the config is not valid.
+pub(crate) fn users(spec: &MachineConfigSpec) -> Vec<User> {
+    // Reading a config decodes all its files.
+    let has_users = spec.config.as_ref().is_some_and(|config| config.pointer("/passwd/users/0").is_some());
+    has_users.then(|| model(spec).ok()).flatten().map(|model| model.passwd.users).unwrap_or_default()
+}
+
+/// By user.
+pub(crate) fn password_hashes(spec: &MachineConfigSpec) -> BTreeMap<String, String> {
+    let entry = |user: User| Some((user.name, user.password_hash.filter(|hash| !hash.is_empty())?));
+    users(spec).into_iter().filter_map(entry).collect()
+}
+
 impl Builder<'_> {
     fn add_storage(&mut self, model: &Model) {
         type Add = fn(&mut Builder<'_>, &Node, Owner) -> Result<(), String>;

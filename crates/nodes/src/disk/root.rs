@@ -190,6 +190,8 @@ impl Root {
             Err(error) if is_missing(&error) && *item == Item::Absent => return Ok(()),
             place => place?,
         };
+        #[cfg(test)]
+        crate::agent::kill_test::step();
         let new = Place { directory: place.directory.try_clone()?, name: TEMPORARY.into() };
         new.remove()?;
         let outcome = self.replace(&place, &new, item, contents);
@@ -228,6 +230,8 @@ impl Root {
         if was_directory {
             place.remove()?;
         }
+        #[cfg(test)]
+        crate::agent::kill_test::step();
         Ok(fs::renameat(directory, &new.name, directory, &place.name)?)
     }
 }

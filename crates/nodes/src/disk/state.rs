@@ -21,6 +21,9 @@ pub(super) const FILE: &str = "/var/lib/drover/state.json";
 pub(super) const JOURNAL: &str = "/var/lib/drover/journal";
 const LOCK: &str = "/var/lib/drover/lock";
 
+/// Held for a whole step of an update, of which a write under [`LOCK`] is only a part.
+pub(super) const TURN: &str = "/var/lib/drover/turn";
+
 /// Copies of replaced files, each named by its SHA-256.
 const COPIES: &str = "/var/lib/drover/copies";
 
@@ -54,10 +57,51 @@ pub struct Installed {
     pub spec: MachineConfigSpec,
     /// What is left to do before it is in effect.
     pub activation: Option<Activation>,
+    #[serde(default)]
+    pub(crate) progress: Progress,
     pub(super) items: BTreeMap<String, Item>,
 }
 
+/// How the installed config is faring.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Progress {
+    /// The paths that its update changed.
+    pub changed: Vec<String>,
+    /// Until the host has proved healthy on it.
+    pub trial: Option<Trial>,
+    /// If the host came back to it from another.
+    pub rejected: Option<Rejection>,
+}
+
+/// All that a rollback needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Trial {
+    /// Empty if the host had no config before.
+    pub good_name: String,
+    pub good_spec: MachineConfigSpec,
+    /// Whether the update takes a reboot, or else these actions.
+    pub reboots: bool,
+    pub actions: Vec<ServiceAction>,
+    /// The boots that it has seen, from the one in which it was written.
+    pub boots: Vec<String>,
+    /// Why it has failed.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Rejection {
+    pub name: String,
+    pub cause: String,
+}
+
 impl Installed {
+    /// `None` if the host has come back from its first config to none.
+    pub(crate) fn config_name(&self) -> Option<&str> {
+        Some(self.name.as_str()).filter(|name| !name.is_empty())
+    }
+
     /// The paths of its regular files.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.items.iter().filter(|(_, item)| item.sha256().is_some()).map(|(path, _)| path.as_str())
@@ -87,7 +131,7 @@ pub enum Activation {
 pub(super) struct Store<'a>(pub &'a Root);
 
 /// Held by the one process that may change a root.
-pub(super) struct Lock(File);
+pub(crate) struct Lock(File);
 
 impl Drop for Lock {
     fn drop(&mut self) {
@@ -126,8 +170,12 @@ impl Store<'_> {
         self.0.put(path, &private, contents).map_err(failed("write", path))
     }
 
-    /// Also creates the directories.
     pub fn lock(&self) -> Result<Lock, Error> {
+        self.hold(LOCK)
+    }
+
+    /// Also creates the directories.
+    pub fn hold(&self, lock: &str) -> Result<Lock, Error> {
         for path in ancestors(COPIES).chain([COPIES]).filter(|path| !self.0.leads_to_directory(path)) {
             let mode = if path.starts_with(DIRECTORY) { 0o700 } else { 0o755 };
             let create = || match self.0.inspect(path)? {
@@ -140,13 +188,13 @@ impl Store<'_> {
         }
         let file = self
             .0
-            .locate(LOCK)
+            .locate(lock)
             .and_then(|place| place.create(OFlags::empty()))
-            .map_err(failed("open", LOCK))?;
+            .map_err(failed("open", lock))?;
         match file.try_lock() {
             Ok(()) => Ok(Lock(file)),
             Err(TryLockError::WouldBlock) => Err(Error::Busy),
-            Err(TryLockError::Error(cause)) => Err(failed("lock", LOCK)(cause)),
+            Err(TryLockError::Error(cause)) => Err(failed("lock", lock)(cause)),
         }
     }
 

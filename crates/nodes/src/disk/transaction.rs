@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::accounts::Ownership;
 use super::item::{Item, Owner, ancestors};
 use super::plan::{self, Plan};
-use super::state::{Activation, Installed, JOURNAL, State};
+use super::state::{Activation, Installed, JOURNAL, Progress, State};
 use super::{Disk, Error, failed, verify};
 
 /// One line of the journal.
@@ -38,10 +38,11 @@ pub(super) fn run(
     state: State,
     plan: &Plan,
     activation: Option<Activation>,
+    progress: Progress,
 ) -> Result<(), Error> {
     let outcome = Transaction::begin(disk, state, plan).and_then(|mut transaction| {
         transaction.write()?;
-        transaction.commit(activation)
+        transaction.commit(activation, progress)
     });
     match (outcome, recover(disk)) {
         // If only the tidying failed, the next recovery repeats it.
@@ -189,7 +190,7 @@ impl<'a> Transaction<'a> {
         put(self.disk, path, item, contents.map(Vec::as_slice))
     }
 
-    fn commit(mut self, activation: Option<Activation>) -> Result<(), Error> {
+    fn commit(mut self, activation: Option<Activation>, progress: Progress) -> Result<(), Error> {
         let Plan { name, spec, layout, .. } = self.plan;
         // Two paths of the config may be one file, through a link on the host.
         let undone = verify::all(&self.disk.root, &layout.items, &|_| None);
@@ -197,7 +198,8 @@ impl<'a> Transaction<'a> {
             return Err(Error::Refused(undone.iter().map(|each| format!("once written, {each}")).collect()));
         }
         let items = layout.items.clone();
-        self.state.installed = Some(Installed { name: name.clone(), spec: spec.clone(), activation, items });
+        self.state.installed =
+            Some(Installed { name: name.clone(), spec: spec.clone(), activation, progress, items });
         self.disk.store().save(&self.state)
     }
 }
@@ -229,7 +231,7 @@ mod tests {
             transaction.write().unwrap();
             transaction.journal.write_all(b"{\"serial\": 1, \"pa").unwrap();
             if is_saved {
-                transaction.commit(None).unwrap();
+                transaction.commit(None, Progress::default()).unwrap();
             }
 
             assert_eq!(disk.recover().unwrap(), !is_saved);

@@ -1,0 +1,70 @@
+//! Kernel arguments on hosts that are made of packages.
+
+use crate::system::arguments::{Ledger, words};
+use crate::system::{Error, System};
+
+pub(super) const MENU: &str = "/boot/grub/grub.cfg";
+
+/// It sorts after the files of cloud images, which set the variable without keeping its value.
+const DROP_IN: &str = "/etc/default/grub.d/zz-drover.cfg";
+
+/// The text passes through a shell and then through GRUB's own. The recovery entries do not get this variable.
+fn drop_in(arguments: &[String]) -> String {
+    let (mut for_grub, mut is_quoted) = (String::new(), false);
+    for letter in arguments.join(" ").chars() {
+        is_quoted ^= letter == '"';
+        if if is_quoted { "$\\" } else { "$\\';|&<>{}#" }.contains(letter) {
+            for_grub.push('\\');
+        }
+        for_grub.push(letter);
+    }
+    let for_shell = for_grub.replace('\'', r"'\''");
+    format!(
+        "# Written by drover, from kernelArguments.\n\
+         GRUB_CMDLINE_LINUX_DEFAULT=\"$GRUB_CMDLINE_LINUX_DEFAULT \"'{for_shell}'\n"
+    )
+}
+
+fn key(argument: &str) -> &str {
+    argument.split_once('=').map_or(argument, |(key, _)| key)
+}
+
+impl System {
+    pub(super) async fn stage_with_update_grub(&self, arguments: &[String]) -> Result<(), Error> {
+        match arguments {
+            [] => self.disk.discard(DROP_IN)?,
+            _ => self.disk.keep(DROP_IN, 0o644, &mut drop_in(arguments).as_bytes())?,
+        }
+        self.call(&["update-grub"]).await.map(drop)
+    }
+
+    /// grubby drops every argument that has the key of a new one, so the host's own are given again.
+    pub(super) async fn stage_with_grubby(&self, ledger: &Ledger, arguments: &[String]) -> Result<(), Error> {
+        let entry = self.call(&["grubby", "--info=DEFAULT"]).await?;
+        let line = entry.lines().find_map(|line| line.strip_prefix("args=\"")?.strip_suffix('"'));
+        let (own, added) = ledger.part(&words(&[line.ok_or(Error::Output("grubby --info"))?]));
+        let is_touched = |word: &&String| added.iter().chain(arguments).any(|ours| key(ours) == key(word));
+        let coming: Vec<_> = own.iter().filter(is_touched).chain(arguments).cloned().collect();
+        let lists =
+            [("--remove-args", added), ("--args", coming)].into_iter().filter(|(_, list)| !list.is_empty());
+        let options: Vec<_> = lists.map(|(option, list)| format!("{option}={}", list.join(" "))).collect();
+        if !options.is_empty() {
+            self.call_with(&["grubby", "--update-kernel=ALL"], &options).await?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_stay_text_in_the_shell_and_in_grub() {
+        let text = drop_in(&words(&["memmap=1G$4G a='`echo`;b dyndbg=\"x; y\""]));
+        let script =
+            format!("GRUB_CMDLINE_LINUX_DEFAULT=quiet\n{text}printf %s \"$GRUB_CMDLINE_LINUX_DEFAULT\"");
+        let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+        assert_eq!(String::from_utf8(printed).unwrap(), r#"quiet memmap=1G\$4G a=\'`echo`\;b dyndbg="x; y""#);
+    }
+}
