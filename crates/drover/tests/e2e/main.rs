@@ -1,6 +1,7 @@
 //! drover as its users run it: the binary, a real control plane and the real kubectl.
 #![cfg(test)]
 
+mod agent;
 mod check;
 mod clusters;
 mod drift;
