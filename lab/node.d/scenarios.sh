@@ -54,6 +54,7 @@ spec: {taints: [{key: mock, effect: NoSchedule}]}
 status: {conditions: [{type: Ready, status: "True"}]}
 EOF
 kubectl apply -f deploy/agent-rights.yaml >/dev/null
+kubectl label node/lab node-role.kubernetes.io/worker= # TEMP
 kubectl create deployment work --image registry.example/idle:0 >/dev/null
 on_node ssh-keygen -q -t ed25519 -N "" -f /root/key
 eventually has pod/work running_pod
@@ -97,8 +98,15 @@ on_node systemctl --quiet disable --now drover-agent
 sed -e 's/--manage-host/&, --health-deadline, "30"/' \
   -e "s/^\( *\)env:/&\n\1- {name: KUBERNETES_SERVICE_HOST, value: $server}\n\1- {name: KUBERNETES_SERVICE_PORT, value: '6443'}/" \
   deploy/agent-daemonset.yaml | kubectl apply -f - >/dev/null
-kubectl patch machineconfiguration/cluster --type merge --patch >/dev/null \
-  'spec: {nodeDisruptionPolicy: {files: [{path: /etc/greeting, actions: [{type: Restart, restart: {serviceName: greeter.service}}]}]}}'
+kubectl apply --server-side -f - >/dev/null <<EOF
+apiVersion: operator.openshift.io/v1
+kind: MachineConfiguration
+metadata: {name: cluster}
+spec:
+  nodeDisruptionPolicy:
+    files: [{path: /etc/greeting, actions: [{type: Restart, restart: {serviceName: greeter.service}}]}]
+    units: [{name: greeter.service, actions: [{type: Restart, restart: {serviceName: greeter.service}}]}]
+EOF
 boot=$(boot_id) pod=$(running_pod)
 retarget greeting again
 eventually is_settled
@@ -107,10 +115,19 @@ check is "$boot" boot_id
 check is "$pod" running_pod
 check has 'mcd_state{state="Done"} 1' on_node busybox wget -qO- http://127.0.0.1:8797/metrics
 
+say "a restart that fails is rolled back at once, with no reboot"
+retarget apply refusing "$(ignition 'systemd: {units: [{name: greeter.service, dropins:
+  [{name: refuse.conf, contents: "[Service]\nExecStartPre=false"}]}]}')"
+eventually has "cannot restart greeter.service" pool_status
+check on_node systemctl is-active greeter
+retarget kubectl delete machineconfig/refusing
+eventually is_settled
+
 say "a sticky bit is named, and the drift mode repairs it"
 on_node chmod 1644 /etc/test
 eventually has "/etc/test: mode is 1644 (rw-r--r-T), expected 0644 (rw-r--r--): the sticky bit is set" pool_status
 kubectl annotate mcp/worker drover.dev/drift=repair >/dev/null
+kubectl annotate node/lab drover.dev/drift=repair # TEMP
 eventually is_settled
 check is 644 on_node stat --format %a /etc/test
 check is "$boot" boot_id

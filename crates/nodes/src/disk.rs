@@ -31,7 +31,7 @@ pub(crate) use self::preview::{Preview, Step};
 use self::root::Root;
 pub use self::state::{Activation, Installed};
 use self::state::{Lock, State, Store};
-pub(crate) use self::state::{Progress, Rejection, Trial};
+pub(crate) use self::state::{Progress, Rejection, Trial, Unfinished};
 pub use self::verify::{Aspect, Difference};
 pub use self::watch::Watcher;
 
@@ -127,6 +127,17 @@ impl Disk {
     /// Whether a write is under way, or was cut off.
     pub(crate) fn is_cut_off(&self) -> Result<bool, Error> {
         self.store().has_journal()
+    }
+
+    pub(crate) fn unfinished(&self) -> Result<Option<Unfinished>, Error> {
+        Ok(self.store().load()?.unfinished)
+    }
+
+    pub(crate) fn set_unfinished(&self, unfinished: Option<Unfinished>) -> Result<(), Error> {
+        let _lock = self.store().lock()?;
+        let mut state = self.store().load()?;
+        state.unfinished = unfinished;
+        self.store().save(&state)
     }
 
     /// The right to take a step of an update, or `None` while another process has it.

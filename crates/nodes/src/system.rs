@@ -183,7 +183,13 @@ impl Host for System {
     }
 
     async fn reboot(&self) -> Result<(), HostError> {
-        self.call(&["systemctl", "reboot"]).await?;
+        if let Err(error) = self.call(&["systemctl", "reboot"]).await {
+            // An agent that is started again during a shutdown asks a second time.
+            let state = self.call(&["systemctl", "show", "--property=SystemState", "--value"]).await;
+            if state.is_ok_and(|state| state.trim() != "stopping") {
+                return Err(error.into());
+            }
+        }
         tokio::time::sleep(LONGEST_SHUTDOWN).await;
         Err(format!("the host is still up after {} minutes", LONGEST_SHUTDOWN.as_secs() / 60).into())
     }

@@ -64,13 +64,18 @@ fn without_manage_host_only_files_are_written(fleet: &Fleet) {
     let mut boot = roleless("boot");
     boot["spec"]["kernelArguments"] = json!(["nosmt"]);
     let metadata = json!({"name": "bare", "labels": {"node-role.kubernetes.io/master": ""}});
-    kubectl.create(&[roleless("plain"), boot, json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})]);
+    kubectl.create(&[
+        roleless("plain"),
+        boot,
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}),
+    ]);
     fs::create_dir(fleet.path("root")).unwrap();
     let mut command = drover(&fleet.path(""), "agent --node bare --root root --metrics-address 127.0.0.1:0");
     let mut agent = Running::start(&mut command, fleet.path("agent.log"));
     agent.until_it_says("running for node/bare");
 
-    let annotation = |key| kubectl.get("node/bare")["metadata"]["annotations"][format!("{PREFIX}/{key}")].clone();
+    let annotation =
+        |key| kubectl.get("node/bare")["metadata"]["annotations"][format!("{PREFIX}/{key}")].clone();
     kubectl.run(&format!("annotate --overwrite node/bare {PREFIX}/desiredConfig=plain"));
     until(|| annotation("currentConfig"), |current| current == "plain");
     kubectl.run(&format!("annotate --overwrite node/bare {PREFIX}/desiredConfig=boot"));

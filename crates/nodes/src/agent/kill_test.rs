@@ -62,6 +62,7 @@ struct Facts {
     /// What the kubelet read when it started.
     running: String,
     is_armed: bool,
+    has_lost_power: bool,
     current: String,
     desired: String,
     activity: String,
@@ -109,7 +110,6 @@ impl MockWorld {
         let mut facts = self.facts();
         change(&mut facts);
         self.save(&facts);
-        step();
     }
 
     fn setting(&self) -> String {
@@ -179,7 +179,7 @@ impl Host for MockWorld {
     }
 
     async fn reboot(&self) -> Result<(), HostError> {
-        assert!(self.facts().is_drained);
+        assert!(self.facts().is_drained || self.facts().has_lost_power);
         self.boot();
         Ok(())
     }
@@ -272,22 +272,23 @@ async fn killed_at_any_step_a_node_ends_wholly_old_or_wholly_new() {
         disk.apply(&disk.plan(desired, &config(desired).spec).unwrap(), None).unwrap();
         let new = model.tree();
 
-        let mut kills = 0;
-        'steps: for at in 0.. {
-            for (loses_power, has_guard) in [(false, false), (true, true)] {
-                let directory = scratch();
-                let world = MockWorld::new(directory.path(), desired);
-                if !is_killed(&world, at) {
-                    break 'steps;
-                }
-                kills += 1;
+        for at in 0.. {
+            let directory = scratch();
+            let worlds = ["restarted", "powerless"].map(|name| directory.path().join(name));
+            if !is_killed(&MockWorld::new(&worlds[0], desired), at) {
+                assert!(at > 15, "{desired} took only {at} steps");
+                break;
+            }
+            assert!(Command::new("cp").arg("-a").args(&worlds).status().unwrap().success());
+            for (world, loses_power) in worlds.map(MockWorld).into_iter().zip([false, true]) {
                 let place = format!("{desired}, step {at}, power lost: {loses_power}");
+                // The guard alone must leave the host whole and healthy.
                 if loses_power {
+                    world.change(|facts| facts.has_lost_power = true);
                     world.boot();
-                }
-                if has_guard {
                     world.run_guard().await;
                     assert!([&old, &new].contains(&&world.tree()), "{place}: {:#?}", world.tree());
+                    assert_eq!(world.facts().running, world.setting(), "{place}");
                     assert!(world.health().await.is_ok(), "{place}");
                 }
                 world.run_agent().await;
@@ -302,7 +303,6 @@ async fn killed_at_any_step_a_node_ends_wholly_old_or_wholly_new() {
                 world.assert_runs(end);
             }
         }
-        assert!(kills > 40, "{desired} was killed only {kills} times");
     }
 }
 

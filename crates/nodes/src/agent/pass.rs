@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::link::Link;
 use super::observe::{Observation, observe};
-use super::trial::{CHECK, Clock, is_returning};
+use super::trial::{CHECK, Clock, is_open, is_returning};
 use super::updater::{MOST_FAILED_BOOTS, Update, Updater};
 use super::{Assessment, Error, FULL_CHECK, POLL, RETRY, Report, Situation, Step, decide, host_failed};
 use crate::disk::{
@@ -205,7 +205,10 @@ impl<'a> Passes<'a> {
     ) -> Result<Seen, Error> {
         let is_forced = self.updater.disk.is_forced();
         if let Some(installed) = installed {
-            if let Some(seen) = self.under_way(installed).await? {
+            // Without a trial nothing rolls a config back, so one that cannot take effect gives way to the next.
+            let is_left = node.desired.as_ref().is_some_and(|name| *name != installed.name);
+            let gives_way = is_left && self.failure.is_some() && !is_open(installed);
+            if let Some(seen) = self.under_way(installed).await?.filter(|_| !gives_way) {
                 return Ok(seen);
             }
             match standing_rejection(node, Some(installed)) {

@@ -63,15 +63,19 @@ pub(super) fn is_returning(installed: &Installed) -> bool {
     installed.progress.rejected.is_some() && installed.activation.is_some() && !has_given_up(installed)
 }
 
-fn is_open(installed: &Installed) -> bool {
+/// Whether a trial or a rollback is under way.
+pub(super) fn is_open(installed: &Installed) -> bool {
     installed.progress.trial.is_some() || is_returning(installed)
 }
 
 impl Updater {
     /// Takes one step of a trial or a rollback. Gives the wait before the next, or `None` if there is neither.
     pub(super) async fn supervise(&self, clock: &mut Option<Clock>) -> Result<Option<Duration>, Error> {
-        let has_work =
-            |disk: &Disk| Ok(disk.is_cut_off()? || disk.installed()?.as_ref().is_some_and(is_open));
+        let has_work = |disk: &Disk| {
+            Ok(disk.is_cut_off()?
+                || disk.unfinished()?.is_some()
+                || disk.installed()?.as_ref().is_some_and(is_open))
+        };
         let Some(terms) = self.host.probation() else { return Ok(None) };
         if !self.on_disk(has_work).await? {
             *clock = None;
@@ -79,6 +83,9 @@ impl Updater {
         }
         let Some(_turn) = self.on_disk(Disk::take_turn).await? else { return Ok(Some(CHECK)) };
         let installed = self.on_disk(|disk| disk.recover().and_then(|_| disk.installed())).await?;
+        if let Some(unfinished) = self.on_disk(Disk::unfinished).await? {
+            return self.get_over(unfinished).await.map(|()| Some(Duration::ZERO));
+        }
         let Some(installed) = installed.filter(is_open) else { return Ok(None) };
         match installed.progress.trial.clone() {
             Some(trial) => return self.try_out(installed, trial, terms, clock).await.map(Some),

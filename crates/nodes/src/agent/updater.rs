@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::metrics::Metrics;
 use super::{Error, Host, host_failed};
-use crate::disk::{self, Activation, Disk, Installed, Plan, Progress, Rejection, Trial};
+use crate::disk::{self, Activation, Disk, Installed, Plan, Progress, Rejection, Trial, Unfinished};
 use crate::disruption::{BootSettings, Disruption};
 
 /// A host that keeps coming up without its new settings must not reboot for ever.
@@ -53,7 +53,9 @@ impl Updater {
         if is_trial {
             self.host.arm().await.map_err(host_failed("install the rollback"))?;
             let (good_name, good_spec) = installed.map(|old| (old.name, old.spec)).unwrap_or_default();
-            let boots = vec![self.boot_id().await?];
+            let boot_id = self.boot_id().await?;
+            let boots = vec![boot_id.clone()];
+            self.on_disk(|disk| disk.set_unfinished(Some(Unfinished::BegunIn(boot_id)))).await?;
             progress.trial =
                 Some(Trial { good_name, good_spec, reboots, actions: services, boots, failure: None });
         }
@@ -90,8 +92,7 @@ impl Updater {
         match &installed.activation {
             Some(Activation::Reboot { boot_id: ending, .. }) if *ending == boot_id => {
                 unless_returning(self.stage(&settings).await)?;
-                let outcome = self.host.reboot().await.map_err(host_failed("reboot"));
-                return outcome.inspect_err(|_| self.metrics.lock().failed_reboots += 1);
+                return self.reboot().await;
             }
             // The host may have gone down before the settings were staged, or have lost them since.
             Some(Activation::Reboot { failures, .. }) => {
@@ -144,6 +145,25 @@ impl Updater {
             disk.apply_with(&plan, Some(activation), progress)
         })
         .await
+    }
+
+    /// Follows the undoing of a write that was cut off. A host that has booted on its half boots once more.
+    pub async fn get_over(&self, unfinished: Unfinished) -> Result<(), Error> {
+        let boot_id = self.boot_id().await?;
+        let next = match unfinished {
+            Unfinished::BegunIn(then) if then != boot_id => Some(Unfinished::UndoneIn(boot_id)),
+            Unfinished::UndoneIn(then) if then == boot_id => {
+                tracing::warn!("rebooting, since this boot began with half an update on the disk");
+                return self.reboot().await;
+            }
+            _ => None,
+        };
+        self.on_disk(|disk| disk.set_unfinished(next)).await
+    }
+
+    async fn reboot(&self) -> Result<(), Error> {
+        let outcome = self.host.reboot().await.map_err(host_failed("reboot"));
+        outcome.inspect_err(|_| self.metrics.lock().failed_reboots += 1)
     }
 
     pub async fn conclude(&self) -> Result<(), Error> {

@@ -38,12 +38,31 @@ pub(super) struct State {
     pub originals: BTreeMap<String, Item>,
     /// Directories that were made only to hold managed paths.
     pub created_directories: BTreeSet<String>,
+    #[serde(default)]
+    pub unfinished: Option<Unfinished>,
+}
+
+/// A write that has begun and has not been committed, with a boot's ID.
+///
+/// Undoing it is not enough if the host has booted in between, for its services have then read half an update.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Unfinished {
+    BegunIn(String),
+    UndoneIn(String),
 }
 
 impl Default for State {
     fn default() -> Self {
         let (originals, created_directories) = Default::default();
-        Self { version: VERSION, serial: 0, installed: None, originals, created_directories }
+        Self {
+            version: VERSION,
+            serial: 0,
+            installed: None,
+            originals,
+            created_directories,
+            unfinished: None,
+        }
     }
 }
 

@@ -200,6 +200,7 @@ impl<'a> Transaction<'a> {
         let items = layout.items.clone();
         self.state.installed =
             Some(Installed { name: name.clone(), spec: spec.clone(), activation, progress, items });
+        self.state.unfinished = None;
         self.disk.store().save(&self.state)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::time::Duration;
@@ -24,6 +24,9 @@ const SERVICE_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// An operating system's image may have to come down a thin line.
 const TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
+
+/// What kills a program is usually stopping the agent too, and that must not pass for a failure of the update.
+const OWN_END: Duration = Duration::from_secs(5);
 
 /// Enough to recognise a command by. The rest may be a long list.
 const WORDS_SHOWN: usize = 3;
@@ -65,6 +68,9 @@ impl Programs for InRoot {
                 return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
             }
             Ok(Ok(output)) => {
+                if output.status.signal().is_some() {
+                    tokio::time::sleep(OWN_END).await;
+                }
                 let said = String::from_utf8_lossy(&output.stderr).trim().replace('\n', " ");
                 let last = &said[said.ceil_char_boundary(said.len().saturating_sub(COMPLAINT_BYTES))..];
                 format!("failed ({}): {}", output.status, printable(last))
