@@ -10,6 +10,8 @@ pub mod application;
 mod condition;
 pub mod machine;
 pub mod machine_config;
+pub mod mirrors;
+pub mod node_settings;
 mod parts;
 pub mod policy;
 pub mod project;
@@ -28,6 +30,11 @@ pub fn node_crds() -> Vec<CustomResourceDefinition> {
     vec![
         schemas::with_optional_spec(machine_config::MachineConfig::crd()),
         machine_config::MachineConfigPool::crd(),
+        node_settings::KubeletConfig::crd(),
+        node_settings::ContainerRuntimeConfig::crd(),
+        schemas::with_any_status(schemas::with_optional_spec(mirrors::ImageDigestMirrorSet::crd())),
+        schemas::with_any_status(schemas::with_optional_spec(mirrors::ImageTagMirrorSet::crd())),
+        schemas::with_optional_spec(mirrors::ImageContentSourcePolicy::crd()),
     ]
 }
 

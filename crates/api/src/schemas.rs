@@ -17,6 +17,11 @@ pub(crate) fn any_objects(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "items": any_object(generator)})
 }
 
+/// A number, or one with a suffix such as `Mi`.
+pub(crate) fn quantity(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true})
+}
+
 /// Conditions, with whichever further fields their upstream gives them.
 pub(crate) fn conditions(generator: &mut SchemaGenerator) -> Schema {
     let mut condition = generator.subschema_for::<Condition>();

@@ -54,7 +54,7 @@ const IGNITION: Shape = Object(&[
     field("version", Text),
 ]);
 
-const CONFIG: Shape = Object(&[
+pub(crate) const CONFIG: Shape = Object(&[
     field("ignition", IGNITION),
     field("networkd", Object(&[field("units", REFUSED)])),
     field("passwd", PASSWD),

@@ -1,6 +1,7 @@
 //! What a change does to nodes, from the functions that the controller and the agent decide with.
 
 mod cost;
+mod generated;
 mod operators;
 mod side;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use drover_plan::{Cause, Census, Comparison, Consequence, Effect, Kind, Labels, 
 use kube::ResourceExt;
 
 use self::side::Side;
+use crate::generated::KINDS as SOURCES;
 use crate::pools::{self, MASTER, Membership, Memberships, WORKER};
 
 const GROUP: &str = "machineconfiguration.openshift.io";
@@ -24,8 +26,16 @@ const NODE: Kind = ("", "Node");
 
 /// What [`of`] must see of a live cluster.
 pub const NEEDS: Needs = Needs {
-    groups: &["", GROUP, "machine.openshift.io", operators::PERFORMANCE, operators::SRIOV],
-    kinds: &[CONFIG, POOL, NODE],
+    groups: &[
+        "",
+        GROUP,
+        "machine.openshift.io",
+        operators::PERFORMANCE,
+        operators::SRIOV,
+        SOURCES[2].0,
+        SOURCES[4].0,
+    ],
+    kinds: &[CONFIG, POOL, NODE, SOURCES[0], SOURCES[1], SOURCES[2], SOURCES[3], SOURCES[4]],
 };
 
 /// Whether a change to this object can reboot a node.
@@ -45,7 +55,9 @@ pub fn built_in_pool(id: &Id) -> Option<MachineConfigPool> {
 
 /// Which nodes are drained, rebooted or only written to, and why.
 pub fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
-    let mut found = operators::of(comparison, census);
+    let (comparison, mut found) = generated::expand(comparison);
+    let comparison = &*comparison;
+    found.extend(operators::of(comparison, census));
     for object in comparison.unknown.iter().filter(|id| concerns(id)).filter_map(|id| comparison.new.get(id))
     {
         let effect = if is_modelled(object.id()) { Effect::CannotTell } else { Effect::MayReboot };

@@ -4,6 +4,7 @@
 //! process is killed, and whatever it replaced comes back when a later config no longer has it.
 
 mod accounts;
+mod first_boot;
 mod item;
 mod layout;
 mod plan;
@@ -22,6 +23,8 @@ use drover_api::machine_config::MachineConfigSpec;
 use drover_manifest::printable;
 
 use self::accounts::Ownership;
+pub use self::first_boot::FIRST_BOOT_FILE;
+pub(crate) use self::first_boot::enabling_links;
 use self::item::{Item, Owner};
 use self::layout::Layout;
 pub use self::plan::{Change, ChangeKind, Plan};

@@ -21,6 +21,11 @@ pub trait Validator: Sync {
     /// The kinds that it has anything to say about.
     fn kinds(&self) -> Vec<&str>;
 
+    /// Those of them, besides MachineConfig, that it is asked about when they stand on their own.
+    fn standalone_kinds(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
     /// The faults of one object.
     fn validate(&self, object: &Value) -> Vec<Finding>;
 }
@@ -37,6 +42,7 @@ pub struct Report {
 
 struct Checker<'a> {
     validator: &'a dyn Validator,
+    standalone: Vec<&'a str>,
     /// The embedded texts that have been looked at. Every site has the same few.
     seen: RwLock<foldhash::HashMap<Box<str>, usize>>,
     faulty: RwLock<Vec<Vec<Faulty>>>,
@@ -55,7 +61,12 @@ type Suspects = Option<(Origin, Vec<usize>, Vec<Faulty>)>;
 impl Renderer {
     /// Builds every kustomization below each path, and validates what those and the other manifests give.
     pub fn check(&self, paths: &[PathBuf], validator: &dyn Validator) -> Report {
-        let checker = Checker { validator, seen: RwLock::default(), faulty: RwLock::default() };
+        let checker = Checker {
+            validator,
+            standalone: validator.standalone_kinds(),
+            seen: RwLock::default(),
+            faulty: RwLock::default(),
+        };
         let walk = Walk::new(self, &checker);
         let mut kinds = validator.kinds();
         kinds.extend(GENERATORS.map(|(.., kind)| kind).into_iter().chain(["ClusterInstance"]));
@@ -160,7 +171,12 @@ impl Checker<'_> {
                 .for_each(|finding| finding.severity = Severity::Warning);
             (!findings.is_empty()).then(|| Faulty { config: config.clone(), findings })
         };
-        machine_configs(object).into_iter().filter_map(judge).collect()
+        self.judged(object).into_iter().filter_map(judge).collect()
+    }
+
+    fn judged<'a>(&self, object: &'a Value) -> Vec<(FieldPath, &'a Value)> {
+        let stands_alone = self.standalone.iter().any(|kind| object["kind"] == *kind);
+        if stands_alone { vec![(FieldPath::default(), object)] } else { machine_configs(object) }
     }
 
     /// Reports each fault in the file where its config is written, or else at the first object that has it.
@@ -177,11 +193,11 @@ impl Checker<'_> {
         files.sort();
         files.dedup();
         let documents: Vec<_> =
-            files.iter().flat_map(|file| documents_with_configs(file, renderer)).collect();
+            files.iter().flat_map(|file| documents_with(&self.validator.kinds(), file, renderer)).collect();
         let key = |config: &Value| (config["metadata"]["name"].to_string(), config["spec"].to_string());
         let mut written = HashMap::<_, Vec<_>>::new();
         for document in &documents {
-            machine_configs(document.value())
+            self.judged(document.value())
                 .into_iter()
                 .for_each(|(at, config)| written.entry(key(config)).or_default().push((document, at)));
         }
@@ -203,8 +219,10 @@ impl Checker<'_> {
                         let mut diagnostic = origin.diagnose(
                             finding.severity,
                             &format!(
-                                "in its MachineConfig {name}, at {}: {}",
-                                finding.field, finding.message
+                                "in its {} {name}, at {}: {}",
+                                config["kind"].as_str().unwrap_or_default(),
+                                finding.field,
+                                finding.message
                             ),
                         );
                         diagnostic.help = finding.help;
@@ -217,9 +235,8 @@ impl Checker<'_> {
     }
 }
 
-fn documents_with_configs(file: &Path, renderer: &Renderer) -> Vec<Manifest> {
-    let bytes =
-        renderer.files.peek(file).ok().filter(|bytes| mentions(bytes, &[MACHINE_CONFIG])).unwrap_or_default();
+fn documents_with(kinds: &[&str], file: &Path, renderer: &Renderer) -> Vec<Manifest> {
+    let bytes = renderer.files.peek(file).ok().filter(|bytes| mentions(bytes, kinds)).unwrap_or_default();
     // A flag written `yes` is text to one dialect, so the copy in an object may match either reading.
     let read = |dialect| {
         read_documents(&drover_generator::shown(file), &bytes, dialect, &mut Diagnostics::default())

@@ -1,4 +1,6 @@
 //! Kinds whose operators make MachineConfigs or reboot nodes themselves, in ways that drover does not model.
+//!
+//! KubeletConfigs and the like come here only if [`super::generated`] cannot tell what they do.
 
 use drover_kubernetes::Id;
 use drover_plan::{Cause, Census, Change, Comparison, Consequence, Effect, Kind, Nodes, diff, labels};

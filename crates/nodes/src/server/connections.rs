@@ -1,0 +1,155 @@
+//! Accepts connections, and keeps any one client from using them up.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_rustls::TlsAcceptor;
+
+use super::http::{self, Request, Response};
+
+/// Ignition tries again when it is turned away, so a crowd of machines only takes longer.
+const MOST_CONNECTIONS: usize = 256;
+const MOST_FROM_ONE_ADDRESS: usize = 32;
+
+/// For the handshake and the request together.
+const TIME_TO_ASK: Duration = Duration::from_secs(10);
+
+/// The largest answer is about 4 MB, which takes this long at 256 kbit/s.
+const TIME_TO_RECEIVE: Duration = Duration::from_secs(120);
+
+/// Anyone can cause a refusal, so they must not be able to fill the log.
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(5);
+
+/// Accepting fails when the process has no descriptors left.
+const AFTER_FAILURE: Duration = Duration::from_millis(200);
+
+type Answer = dyn Fn(&Request) -> Response + Send + Sync;
+
+#[derive(Default)]
+struct Clients {
+    open: Mutex<HashMap<IpAddr, usize>>,
+    last_warning: Mutex<Option<Instant>>,
+}
+
+/// Counts as an open connection until it is dropped.
+struct Seat(Arc<Clients>, IpAddr);
+
+impl Clients {
+    fn admit(self: &Arc<Self>, address: IpAddr) -> Option<Seat> {
+        let mut open = self.open.lock();
+        if open.values().sum::<usize>() >= MOST_CONNECTIONS
+            || open.get(&address) >= Some(&MOST_FROM_ONE_ADDRESS)
+        {
+            return None;
+        }
+        *open.entry(address).or_default() += 1;
+        Some(Seat(self.clone(), address))
+    }
+
+    fn warn(&self, message: &str) {
+        let mut last = self.last_warning.lock();
+        if last.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
+            *last = Some(Instant::now());
+            tracing::warn!("config server: {message}");
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.open.lock().retain(|address, count| {
+            *count -= usize::from(*address == self.1);
+            *count > 0
+        });
+    }
+}
+
+pub(super) async fn serve(listener: TcpListener, acceptor: TlsAcceptor, answer: Arc<Answer>) {
+    let clients = Arc::new(Clients::default());
+    loop {
+        let (stream, peer) = match listener.accept().await {
+            Ok((stream, peer)) => (stream, peer.ip()),
+            Err(error) => {
+                clients.warn(&format!("cannot accept a connection: {error}"));
+                tokio::time::sleep(AFTER_FAILURE).await;
+                continue;
+            }
+        };
+        let Some(seat) = clients.admit(peer) else {
+            clients.warn(&format!("turned {peer} away: there are too many connections"));
+            continue;
+        };
+        let (handshake, answer) = (acceptor.accept(stream), answer.clone());
+        tokio::spawn(async move {
+            match exchange(handshake, &*answer, TIME_TO_ASK).await {
+                Ok(response) if response.summary.is_empty() => {}
+                Ok(response) if response.status.is_success() => {
+                    tracing::info!("config server: served {peer} {}", response.summary);
+                }
+                Ok(response) => seat.0.warn(&format!("refused {peer}: {}", response.summary)),
+                // Load balancers probe a port by opening and closing it.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+                Err(error) => seat.0.warn(&format!("dropped {peer}: {error}")),
+            }
+            drop(seat);
+        });
+    }
+}
+
+async fn exchange<S: AsyncRead + AsyncWrite + Unpin>(
+    handshake: impl Future<Output = io::Result<S>>,
+    answer: &Answer,
+    time_to_ask: Duration,
+) -> io::Result<Response> {
+    let deadline = Instant::now() + time_to_ask;
+    let mut stream = timeout_at(deadline, handshake).await??;
+    let (response, wants_body) = match timeout_at(deadline, http::read(&mut stream)).await?? {
+        Ok(request) => (answer(&request), request.method != "HEAD"),
+        Err(refusal) => (refusal, true),
+    };
+    let send = async {
+        stream.write_all(response.head().as_bytes()).await?;
+        stream.write_all(if wants_body { response.body.as_bytes() } else { b"" }).await?;
+        stream.flush().await?;
+        // The client may have gone as soon as it had everything.
+        drop(stream.shutdown().await);
+        io::Result::Ok(())
+    };
+    timeout(TIME_TO_RECEIVE, send).await??;
+    Ok(response)
+}
+
+#[cfg(test)]
+mod tests {
+    use ::http::StatusCode;
+
+    use super::*;
+
+    #[test]
+    fn one_address_cannot_take_every_connection_and_a_closed_one_is_free_again() {
+        let clients = Arc::new(Clients::default());
+        let crowd = |last: u8| Vec::from_iter(std::iter::from_fn(|| clients.admit([127, 0, 0, last].into())));
+        let mut seats: Vec<_> = (1..=9).map(crowd).collect();
+        assert_eq!(Vec::from_iter(seats.iter().map(Vec::len)), [32, 32, 32, 32, 32, 32, 32, 32, 0]);
+        seats[0].pop();
+        assert_eq!(crowd(9).len(), 1);
+        drop(seats);
+        assert!(clients.open.lock().is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_client_that_never_finishes_its_request_is_dropped() {
+        let (mut client, server) = tokio::io::duplex(1024);
+        client.write_all(b"GET /healthz HTTP/1.1\r\nHost:").await.unwrap();
+        let answer = |_: &Request| Response::text(StatusCode::OK, "");
+        let outcome = exchange(async { Ok(server) }, &answer, Duration::from_millis(1)).await;
+        assert_eq!(outcome.err().map(|error| error.kind()), Some(io::ErrorKind::TimedOut));
+    }
+}

@@ -1,0 +1,102 @@
+//! As much of HTTP/1.1 as one request with no body needs.
+
+use std::io;
+
+use ::http::StatusCode;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// Ignition sends about 300 bytes in 5 headers, and proxies add a few.
+const LONGEST_HEAD_BYTES: usize = 16 << 10;
+const MOST_HEADERS: usize = 64;
+
+/// Not `Debug`, to keep the token out of logs.
+#[derive(Default)]
+pub(super) struct Request {
+    pub method: String,
+    /// Without the query.
+    pub path: String,
+    pub accept: String,
+    pub authorization: String,
+}
+
+pub(super) struct Response {
+    pub status: StatusCode,
+    pub content_type: &'static str,
+    pub body: String,
+    /// For the log. It has nothing that the client wrote.
+    pub summary: String,
+}
+
+impl Response {
+    pub fn text(status: StatusCode, message: impl Into<String>) -> Self {
+        let summary = message.into();
+        Self { status, content_type: "text/plain; charset=utf-8", body: format!("{summary}\n"), summary }
+    }
+
+    pub fn head(&self) -> String {
+        let Self { status, content_type, body, .. } = self;
+        let extra = match *status {
+            StatusCode::UNAUTHORIZED => "WWW-Authenticate: Bearer\r\n",
+            StatusCode::METHOD_NOT_ALLOWED => "Allow: GET, HEAD\r\n",
+            _ => "",
+        };
+        format!(
+            "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\n\
+             Cache-Control: no-store\r\nConnection: close\r\n{extra}\r\n",
+            body.len()
+        )
+    }
+}
+
+/// A request, or the refusal of what came instead.
+pub(super) async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Result<Request, Response>> {
+    let too_large =
+        || Response::text(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the request is too large");
+    let (mut buffer, mut filled) = (vec![0; LONGEST_HEAD_BYTES], 0);
+    while filled < buffer.len() {
+        match stream.read(&mut buffer[filled..]).await? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => filled += count,
+        }
+        let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
+        let mut head = httparse::Request::new(&mut headers);
+        match head.parse(&buffer[..filled]) {
+            Ok(httparse::Status::Partial) => {}
+            Ok(httparse::Status::Complete(_)) => return Ok(Ok(request(&head))),
+            Err(httparse::Error::TooManyHeaders) => return Ok(Err(too_large())),
+            Err(_) => return Ok(Err(Response::text(StatusCode::BAD_REQUEST, "the request is not HTTP/1.1"))),
+        }
+    }
+    Ok(Err(too_large()))
+}
+
+fn request(head: &httparse::Request<'_, '_>) -> Request {
+    let header = |name: &str| {
+        let lines = head.headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
+        Vec::from_iter(lines.map(|header| String::from_utf8_lossy(header.value))).join(",")
+    };
+    Request {
+        method: head.method.unwrap_or_default().to_owned(),
+        path: head.path.and_then(|target| target.split('?').next()).unwrap_or_default().to_owned(),
+        accept: header("accept"),
+        authorization: header("authorization"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_that_is_too_large_or_is_not_http_is_refused() {
+        let status = async |text: String| {
+            read(&mut text.as_bytes()).await.map(|read| read.err().map(|each| each.status.as_u16())).ok()
+        };
+        let with = |headers: String| format!("GET /healthz HTTP/1.1\r\n{headers}\r\n");
+        assert_eq!(status(with("a: b\r\n".repeat(MOST_HEADERS))).await, Some(None));
+        assert_eq!(status(with("a: b\r\n".repeat(MOST_HEADERS + 1))).await, Some(Some(431)));
+        assert_eq!(status(with(format!("a: {}\r\n", "b".repeat(LONGEST_HEAD_BYTES)))).await, Some(Some(431)));
+        assert_eq!(status("\u{1}\u{2}".to_owned()).await, Some(Some(400)));
+        assert_eq!(status("GET /".to_owned()).await, None);
+    }
+}
