@@ -13,6 +13,7 @@ pub mod disk;
 pub mod disruption;
 pub mod generated;
 pub mod node_state;
+pub mod policy;
 pub mod pool_status;
 pub mod pools;
 pub mod render;
