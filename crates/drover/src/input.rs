@@ -1,5 +1,7 @@
 //! Reads users' manifests for every command, and finds every fault in drover's own kinds.
 
+mod generated;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 
@@ -10,6 +12,7 @@ use drover_local::hollow::{HollowSpec, PROVIDER_KIND};
 use drover_manifest::{
     Diagnostics, FieldPath, Finding, Manifest, is_subdomain, nearest, printable, read_paths, schema,
 };
+use drover_nodes::generated::{KINDS, Source};
 use drover_nodes::policy::{self, Policy};
 use drover_nodes::{pools, render};
 use kube::ResourceExt;
@@ -17,9 +20,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::subsystems::Subsystem;
-
-/// Kinds from which upstream makes MachineConfigs, so that a render without them is short of something.
-const UNRENDERED_KINDS: [&str; 2] = ["KubeletConfig", "ContainerRuntimeConfig"];
 
 const METADATA_FIELDS: [&str; 11] = [
     "creationTimestamp",
@@ -56,6 +56,7 @@ pub struct Input {
     pub configs: Vec<MachineConfig>,
     pub pools: Vec<MachineConfigPool>,
     pub policy: Policy,
+    sources: Vec<Source>,
     pub diagnostics: Diagnostics,
 }
 
@@ -171,6 +172,10 @@ impl Input {
                 }
                 findings
             }),
+            _ if let Some(source) = Source::parse(value) => match source {
+                Ok(source) => self.sources.push_mut(source).validate(),
+                Err(fault) => vec![Finding::error(FieldPath::default(), printable(&fault.to_string()))],
+            },
             "MachineSet" => typed(value, |set: MachineSet| {
                 let provider = provider_faults(&set.spec.template.spec, &at.key("template").key("spec"));
                 [drover_machines::set::validate(&set), provider].concat()
@@ -260,6 +265,10 @@ impl drover_render::Validator for NodeKinds {
         self.0.iter().map(|known| known.kind.as_str()).collect()
     }
 
+    fn standalone_kinds(&self) -> Vec<&str> {
+        KINDS.map(|(_, kind)| kind).into()
+    }
+
     fn validate(&self, object: &Value) -> Vec<Finding> {
         self.0
             .iter()
@@ -302,13 +311,7 @@ fn recognise<'a>(manifest: &Manifest, known: &'a [Known], findings: &mut Vec<Fin
     let Some(found) = known.iter().find(|each| each.kind == kind) else {
         let siblings = || known.iter().filter(|each| each.group == group).map(|each| each.kind.as_str());
         let field = FieldPath::of(&["kind"]);
-        if UNRENDERED_KINDS.contains(&kind) {
-            findings.push(Finding::warning(
-                field,
-                "drover does not render this kind, so its settings reach no node",
-            ));
-        } else if let Some(meant) =
-            nearest(kind, siblings()).filter(|meant| meant.len().abs_diff(kind.len()) < 3)
+        if let Some(meant) = nearest(kind, siblings()).filter(|meant| meant.len().abs_diff(kind.len()) < 3)
             && !kind.starts_with("MachineOS")
         {
             findings.push(

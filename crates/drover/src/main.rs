@@ -1,6 +1,7 @@
 //! drover runs the life cycle of Kubernetes fleets from git.
 
 mod commands;
+mod config_server;
 mod connection;
 mod gitops;
 mod hollow;

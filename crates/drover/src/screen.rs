@@ -18,6 +18,8 @@ pub fn render(summary: &Summary, colour: bool) -> String {
         let counts = counts([row.nodes, row.updated, row.ready, row.degraded]);
         (&row.name, &row.verdict, counts.into_iter().chain([text(row.config.as_deref())]).collect())
     });
+    let settings =
+        summary.node_settings.iter().map(|row| (&row.name, &row.verdict, vec![row.kind.to_owned()]));
     let sets = summary.machine_sets.iter();
     let sets = sets.map(|row| {
         (&row.name, &row.verdict, counts([row.desired, row.current, row.ready, row.available]).into())
@@ -65,6 +67,7 @@ pub fn render(summary: &Summary, colour: bool) -> String {
         table(&["POLICY", "HEALTH", "ACTION", "COMPLIANT"], policies, colour),
         table(&["UPGRADE", "HEALTH", "STATE"], upgrades, colour),
         table(&["POOL", "HEALTH", "NODES", "UPDATED", "READY", "DEGRADED", "CONFIG"], pools, colour),
+        table(&["SETTINGS", "HEALTH", "KIND"], settings, colour),
         table(&["MACHINESET", "HEALTH", "DESIRED", "CURRENT", "READY", "AVAILABLE"], sets, colour),
         table(&["NODE", "HEALTH", "POOL", "STATE", "CONFIG"], nodes, colour),
         table(&["HOST", "HEALTH", "NAMESPACE", "STATE", "POWER"], hosts, colour),

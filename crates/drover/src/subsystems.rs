@@ -154,6 +154,7 @@ pub async fn run(
     tracing::debug!("starting {parts:?}; confined to loopback: {is_confined}");
     if has(Part::Nodes) {
         controllers.spawn(drover_nodes::controller::run(cluster.clone()));
+        controllers.spawn(drover_nodes::generated::run(cluster.clone()));
     }
     if has(Part::Machines) || has(Part::Machinesets) {
         controllers.spawn(drover_machines::set::run(cluster.clone()));

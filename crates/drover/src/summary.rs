@@ -2,6 +2,7 @@
 
 mod clusters;
 mod policies;
+mod settings;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use drover_api::machine::{Machine, MachineSet, Phase};
 use drover_api::machine_config::MachineConfigPool;
 use drover_api::site::BareMetalHost;
 use drover_kubernetes::{Cluster, Error, Health, Kind, Step};
+use drover_nodes::generated::{self, Source};
 use drover_nodes::node_state::NodeState;
 use drover_nodes::pools::{self, Membership, Memberships};
 use drover_nodes::{pool_status, rollout};
@@ -20,11 +22,13 @@ use serde::Serialize;
 
 use self::clusters::{ClusterRow, Sites};
 use self::policies::{Governance, PolicyRow, UpgradeRow};
+use self::settings::SettingsRow;
 use crate::source;
 
 /// The objects that a summary is made from.
 pub struct Objects {
     pub pools: Vec<Arc<MachineConfigPool>>,
+    pub settings: Vec<Source>,
     pub sets: Vec<Arc<MachineSet>>,
     pub machines: Vec<Arc<Machine>>,
     pub nodes: Vec<Arc<Node>>,
@@ -37,12 +41,17 @@ pub struct Objects {
 impl Objects {
     /// As the API server has them now.
     pub async fn live(cluster: &Cluster) -> Result<Self, Error> {
-        let (pools, sets, machines, nodes) =
-            tokio::try_join!(list(cluster), list(cluster), list(cluster), list(cluster))?;
+        let (pools, settings, sets, machines, nodes) = tokio::try_join!(
+            list(cluster),
+            settings::live(cluster),
+            list(cluster),
+            list(cluster),
+            list(cluster)
+        )?;
         let (applications, hosts, sites) =
             tokio::try_join!(list_if_allowed(cluster), list_if_allowed(cluster), Sites::live(cluster))?;
         let governance = Governance::live(cluster).await?;
-        Ok(Self { pools, sets, machines, nodes, applications, hosts, sites, governance })
+        Ok(Self { pools, settings, sets, machines, nodes, applications, hosts, sites, governance })
     }
 
     /// As this process last saw them.
@@ -51,6 +60,7 @@ impl Objects {
         let (machines, nodes) = (cluster.cache().list(), cluster.cache().list());
         Self {
             pools,
+            settings: generated::cached(cluster),
             sets,
             machines,
             nodes,
@@ -103,6 +113,7 @@ pub struct Summary {
     pub policies: Vec<PolicyRow>,
     pub upgrades: Vec<UpgradeRow>,
     pub pools: Vec<PoolRow>,
+    pub node_settings: Vec<SettingsRow>,
     pub machine_sets: Vec<SetRow>,
     pub machines: Vec<MachineRow>,
     pub nodes: Vec<NodeRow>,
@@ -200,6 +211,7 @@ impl Summary {
             policies: Vec::new(),
             upgrades: Vec::new(),
             pools: objects.pools.iter().map(|pool| pool_row(pool)).collect(),
+            node_settings: settings::rows(&objects.settings, &objects.nodes),
             machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
             nodes: objects.nodes.iter().map(|node| node_row(node, &memberships, &objects.pools)).collect(),
@@ -227,6 +239,11 @@ impl Summary {
             )
             .chain(self.nodes.iter().map(|row| (format!("node/{}", row.name), &row.verdict)))
             .chain(self.pools.iter().map(|row| (format!("machineconfigpool/{}", row.name), &row.verdict)))
+            .chain(
+                self.node_settings
+                    .iter()
+                    .map(|row| (format!("{}/{}", row.kind.to_lowercase(), row.name), &row.verdict)),
+            )
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))
             .chain(self.machines.iter().map(|row| (format!("machine/{}", row.name), &row.verdict)))
             .chain(

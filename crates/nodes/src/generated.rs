@@ -26,7 +26,7 @@ use drover_manifest::{FieldPath, Finding};
 use kube::ResourceExt;
 use serde_json::json;
 
-pub use self::controller::{cached, run};
+pub use self::controller::{cached, present, run};
 pub use self::source::{KINDS, Source};
 pub use self::status::assess;
 use crate::pools;

@@ -84,6 +84,8 @@ fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<(MachineCon
     let roles: BTreeSet<_> =
         input.configs.iter().filter_map(|config| config.labels().get(ROLE_LABEL).cloned()).collect();
     let known = printable(&roles.iter().cloned().collect::<Vec<_>>().join(", "));
+    let name = pool.or(roles.first().map(String::as_str)).unwrap_or(pools::WORKER);
+    input.generate(name, pool.is_none());
     let picker = pool.map(|name| input.pool(name));
     let is_declared = input.pools.iter().any(|declared| declared.metadata.name.as_deref() == pool);
     // A slip in a path or a name must not look like a wish to remove every config.
@@ -110,7 +112,6 @@ fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<(MachineCon
         ),
         _ => None,
     };
-    let name = pool.or(roles.first().map(String::as_str)).unwrap_or(pools::WORKER);
     let is_clear = fault.is_none() && (picker.is_some() || roles.len() <= 1);
     let config = is_clear.then(|| input.render(name, picker.as_ref())).flatten();
     input.diagnostics.extend(fault);

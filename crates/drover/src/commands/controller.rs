@@ -8,6 +8,7 @@ use drover_gitops::Settings;
 use drover_machines::Providers;
 
 use super::{Outcome, stop_request};
+use crate::config_server::ConfigServer;
 use crate::connection::Connection;
 use crate::gitops::Rendering;
 use crate::subsystems::{self, Part};
@@ -29,6 +30,8 @@ pub struct Arguments {
     #[command(flatten)]
     rendering: Rendering,
     #[command(flatten)]
+    server: ConfigServer,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -40,7 +43,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
 }
 
 async fn serve(
-    Arguments { only, gitops_namespace, poll, work_dir, rendering, connection }: Arguments,
+    Arguments { only, gitops_namespace, poll, work_dir, rendering, server, connection }: Arguments,
 ) -> anyhow::Result<Outcome> {
     let cluster = connection.open().await?;
     let chosen = if only.is_empty() { &Part::ALL[..] } else { &only };
@@ -60,6 +63,10 @@ async fn serve(
             false => bail!(complaint()),
         }
     }
+    if server.is_wanted() && !parts.contains(&Part::Nodes) {
+        bail!("the config server needs the controllers of nodes, which do not run here");
+    }
+    let server = server.start(&cluster).await?;
     let is_temporary = work_dir.is_none() && parts.contains(&Part::Gitops);
     let temporary = is_temporary.then(|| tempfile::TempDir::with_prefix("drover-")).transpose();
     let temporary = temporary.context("cannot make a temporary directory; name one with --work-dir")?;
@@ -73,5 +80,8 @@ async fn serve(
         .collect();
     tracing::info!("running {}", names.join(", "));
     // Hollow hosts live in the state directory of `up`, so there is no provider here.
-    Err(subsystems::run(&cluster, &parts, Providers::default(), gitops, false).await)
+    tokio::select! {
+        failure = subsystems::run(&cluster, &parts, Providers::default(), gitops, false) => Err(failure),
+        failure = server => Err(failure),
+    }
 }

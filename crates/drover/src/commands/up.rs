@@ -19,6 +19,7 @@ use drover_toolchain::Toolchain;
 
 use self::progress::Progress;
 use super::{Format, Outcome, stop_request};
+use crate::config_server::ConfigServer;
 use crate::connection::{Connection, DEFAULT_STATE};
 use crate::gitops::Rendering;
 use crate::hollow::{HollowProvider, NodeAgent};
@@ -51,6 +52,8 @@ pub struct Arguments {
     repo_root: Option<PathBuf>,
     #[command(flatten)]
     rendering: Rendering,
+    #[command(flatten)]
+    server: ConfigServer,
     /// How the status is printed
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -58,6 +61,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut stop = std::pin::pin!(stop_request()?);
+    arguments.server.refuse_beyond_loopback()?;
     let options = Options { repo_root: arguments.repo_root.clone(), ..arguments.rendering.options() };
     let source =
         arguments.source.as_deref().map(|path| Source::open(path, &arguments.place, &options)).transpose()?;
@@ -169,6 +173,7 @@ async fn run_fleet(
     let providers = Providers(vec![Arc::new(HollowProvider(fleet.clone()))]);
     let is_ours = |part: &Part| *part != Part::Gitops && !foreign.contains(&part.subsystem());
     let parts: Vec<_> = Part::ALL.into_iter().filter(is_ours).collect();
+    let server = arguments.server.start(cluster).await?;
     let progress = Progress { cluster, fleet: &fleet, arguments };
     let follow = async {
         if arguments.once {
@@ -179,6 +184,7 @@ async fn run_fleet(
     };
     tokio::select! {
         outcome = follow => outcome,
+        failure = server => Err(failure),
         failure = plane.exited() => Err(failure.into()),
         failure = subsystems::run(cluster, &parts, providers, None, !arguments.live) => Err(failure),
         _ = fleet.run_pods() => bail!("pods are no longer simulated"),

@@ -1,9 +1,11 @@
 //! Checks against other people's programs, and what needs root. `lab/run` provides both.
 
 mod adoption;
+mod drop_ins;
 mod hosts;
 mod ignition;
 mod isolation;
 mod oc;
+mod random_config;
 mod systemd;
 mod tree;

@@ -5,6 +5,7 @@ mod check;
 mod clusters;
 mod drift;
 mod existing_cluster;
+mod generated;
 mod gitops;
 mod hosts;
 mod kustomize;

@@ -10,8 +10,10 @@ mod repository;
 mod scratch;
 #[path = "../../../repository/tests/repository/server.rs"]
 mod server;
+pub mod settings;
 #[cfg(feature = "lab")]
 mod sushy;
+mod user_data;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -25,6 +27,7 @@ pub use self::repository::Repository;
 pub use self::scratch::{Scratch, only};
 #[cfg(feature = "lab")]
 pub use self::sushy::Sushy;
+pub use self::user_data::UserData;
 
 /// Only a hang takes this long, even on a busy machine. `TEST_PATIENCE` gives other seconds, to fail sooner.
 static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::machine_config::MachineConfig;
 use drover_kubernetes::Id;
-use drover_plan::{Cause, Change, Comparison, Consequence, Effect, Object, State, overlay};
+use drover_plan::{Cause, Change, Comparison, Consequence, Effect, Object, State};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -87,8 +87,7 @@ impl Generation {
             configs.entry(name.clone()).or_insert_with(|| generated.clone());
         }
         let parse = |object: &Object| {
-            let mut value = json!({"spec": {}});
-            overlay(&mut value, &object.value());
+            let mut value = object.value();
             value.as_object_mut()?.remove("status");
             Some((object.clone(), Source::parse(&value)?.ok()?))
         };

@@ -8,24 +8,27 @@ use drover_api::mirrors::{ImageContentSourcePolicy, ImageDigestMirrorSet, ImageT
 use drover_api::node_settings::{
     ContainerRuntimeConfig, KubeletConfig, NAME_SUFFIX_ANNOTATION, SettingsStatus,
 };
-use drover_kubernetes::crds::{self, Ownership};
-use drover_kubernetes::{Cluster, Error, Key, Kind, Next, Queue, Step};
+use drover_kubernetes::{Cluster, Error, Key, Kind, Next, Queue, Step, crds};
 use drover_manifest::{FieldPath, Finding};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::PostParams;
 use serde_json::json;
 
-use super::{KINDS, Source, Verdict, decide, is_same, status};
+use super::{Source, Verdict, decide, is_same, status};
 
 /// Objects that are applied together get their suffixes in name order, as they do with no cluster.
 const GATHERING: Duration = Duration::from_millis(200);
 
-const CRD_POLL: Duration = Duration::from_secs(15);
+const AFTER_REFUSAL: Duration = Duration::from_secs(15);
 
 /// Generates MachineConfigs, once the CRDs of their sources are installed and drover's. It never returns.
 pub async fn run(cluster: Cluster) {
-    until_installed(&cluster).await;
+    crds::served::<KubeletConfig>(&cluster).await;
+    crds::served::<ContainerRuntimeConfig>(&cluster).await;
+    crds::served::<ImageDigestMirrorSet>(&cluster).await;
+    crds::served::<ImageTagMirrorSet>(&cluster).await;
+    crds::served::<ImageContentSourcePolicy>(&cluster).await;
     let queue = Queue::default();
     tokio::join!(
         follow::<KubeletConfig>(&cluster, &queue),
@@ -39,49 +42,26 @@ pub async fn run(cluster: Cluster) {
     queue.run(1, |_| pass(&cluster)).await;
 }
 
-async fn until_installed(cluster: &Cluster) {
-    let mut wanted = drover_api::node_crds();
-    wanted.retain(|crd| KINDS.iter().any(|(_, kind)| crd.spec.names.kind == *kind));
-    let mut told = String::new();
-    loop {
-        let reason = match crds::ownership(cluster, &wanted).await {
-            Ok(Ownership::Ours) => return,
-            Ok(Ownership::Missing(crd)) => {
-                format!("the CRD {crd} is missing; run `drover install --crds-only`")
-            }
-            Ok(Ownership::Foreign(crd)) => format!("something else installed the CRD {crd}"),
-            Err(error) => error.to_string(),
-        };
-        if reason != told {
-            tracing::warn!("kubelet, runtime and mirror settings generate no MachineConfigs: {reason}");
-            told = reason;
-        }
-        tokio::time::sleep(CRD_POLL).await;
-    }
-}
-
 async fn follow<K: Kind>(cluster: &Cluster, queue: &Queue) {
     let (cache, queue) = (cluster.cache::<K>(), queue.clone());
     cache.listed().await;
     cache.on_change(move |_| queue.add(Key::named("generated MachineConfigs")));
 }
 
-/// The sources as this process last saw them, without those that are being deleted.
+/// These objects as sources, without those that are being deleted.
+pub fn present<K: Kind>(objects: Vec<Arc<K>>, wrap: fn(K) -> Source) -> Vec<Source> {
+    let staying = objects.into_iter().filter(|each| each.meta().deletion_timestamp.is_none());
+    staying.map(Arc::unwrap_or_clone).map(wrap).collect()
+}
+
+/// The sources as this process last saw them.
 pub fn cached(cluster: &Cluster) -> Vec<Source> {
-    fn all<K: Kind>(cluster: &Cluster, wrap: fn(K) -> Source) -> Vec<Source> {
-        let objects = cluster.cache::<K>().list().into_iter();
-        objects
-            .filter(|each| each.meta().deletion_timestamp.is_none())
-            .map(Arc::unwrap_or_clone)
-            .map(wrap)
-            .collect()
-    }
     let kinds = [
-        all(cluster, Source::Kubelet),
-        all(cluster, Source::Runtime),
-        all(cluster, Source::DigestMirrors),
-        all(cluster, Source::TagMirrors),
-        all(cluster, Source::ContentPolicy),
+        present(cluster.cache().list(), Source::Kubelet),
+        present(cluster.cache().list(), Source::Runtime),
+        present(cluster.cache().list(), Source::DigestMirrors),
+        present(cluster.cache().list(), Source::TagMirrors),
+        present(cluster.cache().list(), Source::ContentPolicy),
     ];
     kinds.into_iter().flatten().collect()
 }
@@ -105,7 +85,7 @@ async fn pass(cluster: &Cluster) -> Result<Next, Error> {
                 tracing::warn!("{error}");
                 let fault = Finding::error(FieldPath::of(&["spec"]), error.to_string());
                 from.iter().for_each(|index| outcome.verdicts[*index].findings.push(fault.clone()));
-                next = Next::After(CRD_POLL);
+                next = Next::After(AFTER_REFUSAL);
             }
             stored => stored?,
         }

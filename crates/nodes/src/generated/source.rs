@@ -7,8 +7,7 @@ use drover_manifest::{FieldPath, Finding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::Resource;
 use kube::api::ObjectMeta;
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, from_value, json};
 
 use super::mirrors::{self, Pull, Rule};
 use super::{Files, MIRROR_SETS, containerd, kubelet, runtime, selector_field};
@@ -38,14 +37,19 @@ pub enum Source {
 }
 
 impl Source {
-    /// Reads an object that has a `spec`. `None` if it is not of one of the [`KINDS`].
+    /// Reads an object. `None` if it is not of one of the [`KINDS`].
     pub fn parse(value: &Value) -> Option<Result<Self, serde_json::Error>> {
-        Some(match KINDS.iter().position(|(_, kind)| value["kind"] == *kind)? {
-            0 => Deserialize::deserialize(value).map(Self::Kubelet),
-            1 => Deserialize::deserialize(value).map(Self::Runtime),
-            2 => Deserialize::deserialize(value).map(Self::DigestMirrors),
-            3 => Deserialize::deserialize(value).map(Self::TagMirrors),
-            _ => Deserialize::deserialize(value).map(Self::ContentPolicy),
+        let index = KINDS.iter().position(|(_, kind)| value["kind"] == *kind)?;
+        let mut value = value.clone();
+        if value["spec"].is_null() {
+            value["spec"] = json!({});
+        }
+        Some(match index {
+            0 => from_value(value).map(Self::Kubelet),
+            1 => from_value(value).map(Self::Runtime),
+            2 => from_value(value).map(Self::DigestMirrors),
+            3 => from_value(value).map(Self::TagMirrors),
+            _ => from_value(value).map(Self::ContentPolicy),
         })
     }
 

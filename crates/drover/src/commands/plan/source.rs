@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use drover_kubernetes::Id;
 use drover_manifest::{Diagnostics, Manifest, Severity};
+use drover_nodes::generated::KINDS;
 use drover_plan::{Object, Store, text};
 use drover_render::{Consumer, Origin, Rendered, Renderer, Reusable};
 use serde_json::Value;
@@ -35,7 +36,9 @@ impl Consumer for Packer<'_> {
 
     fn take(&self, mut object: Value, origin: &Origin, diagnostics: &mut Diagnostics) -> Object {
         let mut id = Id::of(&object);
-        if !id.namespace.is_empty() && CLUSTER_SCOPED.iter().any(|(group, kind)| id.is(group, kind)) {
+        if !id.namespace.is_empty()
+            && CLUSTER_SCOPED.iter().chain(&KINDS).any(|(group, kind)| id.is(group, kind))
+        {
             id.namespace = "".into();
             object["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
         }

@@ -77,9 +77,15 @@ impl Progress<'_> {
         let objects = Objects::live(self.cluster).await?;
         let is_caught_up =
             |pool| drover_nodes::controller::is_caught_up(pool, configs.iter().map(Arc::as_ref));
+        let pools = Vec::from_iter(objects.pools.iter().map(Arc::as_ref));
+        let existing = Vec::from_iter(configs.iter().map(Arc::as_ref));
+        let is_generated =
+            drover_nodes::generated::decide(&objects.settings, &pools, &existing).is_carried_out(&existing);
         let summary = Summary::of(&objects);
-        Ok((summary.is_converged() && objects.pools.iter().map(Arc::as_ref).all(is_caught_up))
-            .then_some(summary))
+        Ok((summary.is_converged()
+            && is_generated
+            && objects.pools.iter().map(Arc::as_ref).all(is_caught_up))
+        .then_some(summary))
     }
 
     fn show(&self, summary: &Summary) -> anyhow::Result<()> {

@@ -4,12 +4,15 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::process::Command;
 
+use drover_nodes::disk::{Disk, FIRST_BOOT_FILE};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::random_config;
 use super::tree::{config_command, root_with, snapshot};
 use crate::support::objects::{config, file};
-use crate::support::{assert_has, run};
+use crate::support::settings::kubelet_config;
+use crate::support::{Fleet, UserData, assert_has, run};
 
 /// Where Debian puts it.
 const IGNITION: &str = "/usr/lib/dracut/modules.d/30ignition/ignition";
@@ -23,13 +26,15 @@ const HOST: [(&str, &str); 4] = [
 
 fn run_ignition(scratch: &TempDir, config: &Value) {
     let path = |name| scratch.path().join(name);
-    fs::write(path("config.ign"), config["spec"]["config"].to_string()).unwrap();
+    fs::write(path("config.ign"), config.to_string()).unwrap();
     // Ignition insists on relabelling, which this stand-in skips.
     fs::write(path("setfiles"), "#!/bin/sh\nexec /bin/cat >/dev/null\n").unwrap();
     fs::set_permissions(path("setfiles"), Permissions::from_mode(0o755)).unwrap();
-    for stage in ["fetch-offline", "files"] {
+    for stage in ["fetch", "files"] {
         let mut ignition = Command::new(IGNITION);
-        ignition.env("PATH", scratch.path()).env("IGNITION_CONFIG_FILE", path("config.ign"));
+        ignition
+            .env("PATH", format!("{}:/usr/sbin", scratch.path().display()))
+            .env("IGNITION_CONFIG_FILE", path("config.ign"));
         ignition.args(["-platform", "file", "-log-to-stdout", "-stage", stage]);
         // Each of these defaults to a place on this machine.
         for name in ["root", "config-cache", "state-file", "neednet"] {
@@ -70,7 +75,7 @@ fn apply_leaves_the_same_tree_as_ignition_and_verify_accepts_ignitions() {
 
     let (ours, theirs) = (root_with(&HOST), root_with(&HOST));
     config_command(&ours, "apply", &config).exited(0);
-    run_ignition(&theirs, &config);
+    run_ignition(&theirs, &config["spec"]["config"]);
     assert_eq!(snapshot(&ours), snapshot(&theirs));
     config_command(&theirs, "verify", &config).exited(0);
 }
@@ -92,4 +97,71 @@ fn a_named_owner_is_looked_up_in_the_root_and_a_changed_one_is_explained() {
 
     config_command(&scratch, "apply", &config("a", json!({}))).exited(0);
     assert_eq!(snapshot(&scratch), before);
+}
+
+/// Does what systemd does with Ignition's presets at the first boot.
+fn apply_presets(scratch: &TempDir) {
+    let (root, directory) =
+        (scratch.path().join("root"), scratch.path().join("root/etc/systemd/system-preset"));
+    let Ok(presets) = fs::read_to_string(directory.join("20-ignition.preset")) else { return };
+    let units = presets.lines().map(|line| line.strip_prefix("enable ").unwrap());
+    run(Command::new("systemctl").arg("--root").arg(root).arg("enable").args(units)).exited(0);
+    fs::remove_dir_all(directory).unwrap();
+}
+
+#[test]
+fn on_random_configs_apply_leaves_the_same_tree_as_ignition() {
+    for seed in 0..std::env::var("TEST_SEEDS").map_or(40, |count| count.parse().unwrap()) {
+        let config = config("random", random_config::config(seed));
+        let (ours, theirs) = (random_config::host(), random_config::host());
+        println!("seed {seed}");
+        config_command(&ours, "apply", &config).exited(0);
+        run_ignition(&theirs, &config["spec"]["config"]);
+        apply_presets(&theirs);
+        let (ours, theirs) = (snapshot(&ours), snapshot(&theirs));
+        let differing = ours.keys().chain(theirs.keys()).filter(|path| ours.get(*path) != theirs.get(*path));
+        let differences = Vec::from_iter(differing.map(|path| (path, ours.get(path), theirs.get(path))));
+        assert!(differences.is_empty(), "{differences:#?}\n{config}");
+    }
+}
+
+#[test]
+fn a_root_that_ignition_writes_from_the_config_server_is_already_on_its_config() {
+    let text = |text: &str| json!({"source": format!("data:,{text}")});
+    let unit = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n";
+    let files = json!([
+        file("/etc/new", "new"),
+        {"path": "/etc/file0", "overwrite": false, "contents": text("replaced")},
+        {"path": "/etc/file1", "append": [text("added")]},
+        {"path": "/srv/file2"},
+    ]);
+    let own = json!({
+        "storage": {"files": files, "links": [{"path": "/etc/file3", "target": "new"}], "directories": [{"path": "/srv"}]},
+        "systemd": {"units": [{"name": "a.service", "enabled": true, "contents": unit}]},
+        "passwd": {"users": [{"name": "web", "sshAuthorizedKeys": ["ssh-ed25519 AAAA one", "ssh-ed25519 BBBB two"]}]},
+    });
+    let mut fleet = Fleet::prepare();
+    fleet.save("fleet.json", &[config("own", own), kubelet_config("pods", json!({"maxPods": 9}))]);
+    fleet.follow("source --config-server 127.0.0.1:0");
+
+    let (host, rendered) =
+        (random_config::host(), fleet.kubectl.get(&format!("mc/{}", fleet.target("worker"))));
+    run_ignition(&host, &UserData::of(&fleet, "worker").pointer);
+    let whole = config("whole", rendered["spec"]["config"].clone());
+    config_command(&host, "verify", &whole).exited(0);
+
+    // The agent's first step. It must write nothing, and a later config must take away what Ignition wrote.
+    let (mut before, disk) = (snapshot(&host), Disk::open(&host.path().join("root")).unwrap());
+    assert_eq!(disk.adopt_first_boot().unwrap(), Some(fleet.target("worker")));
+    assert!(before.remove(&FIRST_BOOT_FILE[1..]).unwrap().starts_with("100600 "));
+    assert_eq!((snapshot(&host), disk.adopt_first_boot().unwrap()), (before, None));
+    config_command(&host, "apply", &config("empty", json!({}))).exited(0);
+    let left = snapshot(&host);
+    for path in [
+        "etc/new",
+        "etc/systemd/system/multi-user.target.wants/a.service",
+        "srv/.ssh/authorized_keys.d/ignition",
+    ] {
+        assert_eq!(left.get(path), None, "{path}");
+    }
 }
