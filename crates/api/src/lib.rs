@@ -11,6 +11,8 @@ mod condition;
 pub mod machine;
 pub mod machine_config;
 pub mod machine_configuration;
+pub mod mirrors;
+pub mod node_settings;
 mod parts;
 pub mod policy;
 pub mod project;
@@ -33,6 +35,11 @@ pub fn node_crds() -> Vec<CustomResourceDefinition> {
         schemas::with_optional_spec(machine_config::MachineConfig::crd()),
         machine_config::MachineConfigPool::crd(),
         schemas::with_optional_spec(machine_configuration::MachineConfiguration::crd()),
+        node_settings::KubeletConfig::crd(),
+        node_settings::ContainerRuntimeConfig::crd(),
+        schemas::with_any_status(schemas::with_optional_spec(mirrors::ImageDigestMirrorSet::crd())),
+        schemas::with_any_status(schemas::with_optional_spec(mirrors::ImageTagMirrorSet::crd())),
+        schemas::with_optional_spec(mirrors::ImageContentSourcePolicy::crd()),
     ]
 }
 
