@@ -20,7 +20,7 @@ use super::link::Link;
 use super::pass::Passes;
 use super::updater::Updater;
 use super::{Error, Host, HostError, Probation, Report, Request};
-use crate::disk::Disk;
+use crate::disk::{Disk, FIRST_BOOT_FILE};
 use crate::disruption::{BootSettings, ServiceAction};
 use crate::node_state::{Activity, Drain, NodeState};
 use crate::policy::Policy;
@@ -322,4 +322,21 @@ async fn a_host_that_keeps_losing_its_boot_settings_goes_back_and_is_freed_by_a_
     world.change(|facts| facts.desired = "reboot".into());
     world.run_agent().await;
     world.assert_runs("reboot");
+}
+
+#[tokio::test]
+async fn a_first_boot_gets_the_kernel_arguments_that_ignition_does_not_set() {
+    let directory = scratch();
+    let world = MockWorld::new(directory.path(), "old");
+    fs::remove_dir_all(directory.path().join("root/var")).unwrap();
+    fs::write(directory.path().join(format!("root{FIRST_BOOT_FILE}")), json!(config("old")).to_string())
+        .unwrap();
+    world.change(|facts| (facts.booted, facts.staged) = Default::default());
+    world.run_agent().await;
+    world.assert_runs("old");
+
+    world.change(|facts| facts.staged = Default::default());
+    world.boot();
+    world.run_agent().await;
+    assert_eq!(world.facts().reason, "the host has booted without the kernelArguments of old");
 }

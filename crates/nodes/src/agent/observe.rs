@@ -30,7 +30,9 @@ pub(super) fn observe(
         installed.filter(|_| !is_forced).map(|installed| disk.drift(installed)).unwrap_or_default();
     let (name, spec) = match (desired, installed) {
         (Some(desired), _) => (desired.name_any(), &desired.spec),
-        (None, Some(installed)) if is_forced || (may_repair && !drift.is_empty()) => {
+        (None, Some(installed))
+            if is_forced || installed.progress.is_from_first_boot || (may_repair && !drift.is_empty()) =>
+        {
             (installed.name.clone(), &installed.spec)
         }
         _ if drift.is_empty() => return Observation::Settled,

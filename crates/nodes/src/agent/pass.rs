@@ -176,7 +176,8 @@ impl<'a> Passes<'a> {
     async fn read_and_watch(&self) -> Result<(Result<Option<Installed>, disk::Error>, bool), Error> {
         let watcher = self.watcher.clone();
         let read = move |disk: &Disk| {
-            let installed = disk.recover().and_then(|_| disk.installed());
+            let installed =
+                disk.recover().and_then(|_| disk.adopt_first_boot()).and_then(|_| disk.installed());
             let entries = disk.entries_to_watch(installed.as_ref().ok().and_then(Option::as_ref));
             Ok((installed, watcher.is_some_and(|(watcher, signal)| watcher.watch(&entries, &signal).is_ok())))
         };
@@ -236,7 +237,7 @@ impl<'a> Passes<'a> {
             installed.filter(|it| desired.is_none() && self.booted.as_ref() != Some(&it.name))
         {
             match self.updater.lacking(installed).await? {
-                Some(lacking) if !is_forced => {
+                Some(lacking) if !is_forced && !installed.progress.is_from_first_boot => {
                     let has_tried = installed.activation.is_some();
                     let verb = if has_tried { "keeps booting" } else { "has booted" };
                     return Ok(degraded(format!("the host {verb} without {lacking}"), has_tried));
@@ -281,6 +282,7 @@ impl<'a> Passes<'a> {
     ) -> Result<Seen, Error> {
         let (host, name, wanted) = (&self.updater.host, &plan.name, BootSettings::of(&plan.spec));
         let is_new = installed.is_none_or(|old| old.name != *name);
+        let is_first = installed.is_some_and(|old| old.progress.is_from_first_boot);
         let booted = self.updater.booted_for(&wanted).await?;
         let mut changes = plan.changes.clone();
         if installed.map(|old| password_hashes(&old.spec)).unwrap_or_default() != password_hashes(&plan.spec)
@@ -289,7 +291,7 @@ impl<'a> Passes<'a> {
         }
         let mut cost = Disruption::under(&link.policy().await?, &booted, &wanted, &changes);
         // No pool has made room for a repair, and every node may drift at once.
-        if !is_new && !is_forced && cost.drain {
+        if !is_new && !is_forced && !is_first && cost.drain {
             cost = Disruption::default();
         }
         let Assessment { cost, refusals, notes } =
@@ -301,7 +303,7 @@ impl<'a> Passes<'a> {
                 None,
             ));
         }
-        let has_effect = !changes.is_empty() || cost.reboots();
+        let has_effect = is_first || !changes.is_empty() || cost.reboots();
         let mut is_trial = is_new && has_effect && host.probation().is_some();
         if is_trial && let Err(fault) = host.health().await {
             if !is_forced {

@@ -141,7 +141,8 @@ impl Updater {
                 plan => plan?,
             };
             let changed = [progress.changed, changed_paths(&plan)].concat();
-            let progress = Progress { changed, trial: None, rejected: Some(Rejection { name, cause }) };
+            let progress =
+                Progress { changed, rejected: Some(Rejection { name, cause }), ..Progress::default() };
             disk.apply_with(&plan, Some(activation), progress)
         })
         .await

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use super::accounts::{Accounts, Ownership};
 use super::item::{Item, Owner};
 use super::layout::{self, KEYS_FILE, Layout};
-use super::state::State;
+use super::state::{Progress, State};
 use super::{Disk, Error, Preview, failed};
 
 /// Where the config server puts the rendered MachineConfig that a first boot was made from.
@@ -39,7 +39,8 @@ impl Disk {
 
     fn adopt(&self, config: &MachineConfig) -> Result<String, Error> {
         let (name, served) = (config.name_any(), Preview::of(&config.spec)?);
-        self.apply(&self.plan(&name, &config.spec)?, None)?;
+        let progress = Progress { is_from_first_boot: true, ..Progress::default() };
+        self.apply_with(&self.plan(&name, &config.spec)?, None, progress)?;
         let _lock = self.store().lock()?;
         let mut state = self.store().load()?;
         for (path, original) in &mut state.originals {

@@ -87,6 +87,8 @@ pub struct Installed {
 pub(crate) struct Progress {
     /// The paths that its update changed.
     pub changed: Vec<String>,
+    /// Ignition wrote its files, and nothing has yet seen to the rest.
+    pub is_from_first_boot: bool,
     /// Until the host has proved healthy on it.
     pub trial: Option<Trial>,
     /// If the host came back to it from another.
