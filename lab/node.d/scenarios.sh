@@ -54,7 +54,6 @@ spec: {taints: [{key: mock, effect: NoSchedule}]}
 status: {conditions: [{type: Ready, status: "True"}]}
 EOF
 kubectl apply -f deploy/agent-rights.yaml >/dev/null
-kubectl label node/lab node-role.kubernetes.io/worker= # TEMP
 kubectl create deployment work --image registry.example/idle:0 >/dev/null
 on_node ssh-keygen -q -t ed25519 -N "" -f /root/key
 eventually has pod/work running_pod
@@ -127,7 +126,6 @@ say "a sticky bit is named, and the drift mode repairs it"
 on_node chmod 1644 /etc/test
 eventually has "/etc/test: mode is 1644 (rw-r--r-T), expected 0644 (rw-r--r--): the sticky bit is set" pool_status
 kubectl annotate mcp/worker drover.dev/drift=repair >/dev/null
-kubectl annotate node/lab drover.dev/drift=repair # TEMP
 eventually is_settled
 check is 644 on_node stat --format %a /etc/test
 check is "$boot" boot_id

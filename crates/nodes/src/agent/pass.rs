@@ -55,6 +55,14 @@ fn written(needs_drain: bool, reboots: bool) -> Seen {
     (Situation::Written { needs_drain, reboots }, None)
 }
 
+/// Other errors pass by themselves, and the node need not tell of them.
+fn needs_a_person(error: &Error) -> bool {
+    match error {
+        Error::Cluster(error) => error.status().is_some_and(|status| status.code == 403),
+        other => matches!(other, Error::Host(..)),
+    }
+}
+
 /// The rollback from the very config that the node is still asked to run.
 fn standing_rejection<'a>(node: &NodeState, installed: Option<&'a Installed>) -> Option<&'a Rejection> {
     installed?.progress.rejected.as_ref().filter(|rejected| node.desired.as_ref() == Some(&rejected.name))
@@ -83,7 +91,12 @@ impl<'a> Passes<'a> {
             (Err(disk::Error::Busy), _) | (_, Err(Error::Disk(disk::Error::Busy))) => return Ok(POLL),
             (Err(error), _) => degraded(error.to_string(), true),
             (_, Err(error)) => degraded(error.to_string(), true),
-            (Ok(installed), Ok(_)) => self.situation(link, &node, installed.as_ref(), &mut wait).await?,
+            (Ok(installed), Ok(_)) => {
+                match self.situation(link, &node, installed.as_ref(), &mut wait).await {
+                    Err(error) if needs_a_person(&error) => degraded(error.to_string(), true),
+                    seen => seen?,
+                }
+            }
         };
         match (&self.failure, &mut situation) {
             (_, Situation::Settled) => self.failure = None,
