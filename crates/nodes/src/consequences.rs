@@ -20,12 +20,13 @@ use crate::pools::{self, MASTER, Membership, Memberships, WORKER};
 const GROUP: &str = "machineconfiguration.openshift.io";
 const CONFIG: Kind = (GROUP, "MachineConfig");
 const POOL: Kind = (GROUP, "MachineConfigPool");
+const SETTINGS: Kind = ("operator.openshift.io", "MachineConfiguration");
 const NODE: Kind = ("", "Node");
 
 /// What [`of`] must see of a live cluster.
 pub const NEEDS: Needs = Needs {
     groups: &["", GROUP, "machine.openshift.io", operators::PERFORMANCE, operators::SRIOV],
-    kinds: &[CONFIG, POOL, NODE],
+    kinds: &[CONFIG, POOL, SETTINGS, NODE],
 };
 
 /// Whether a change to this object can reboot a node.
@@ -35,7 +36,7 @@ pub fn concerns(id: &Id) -> bool {
 
 /// Whether this object has a say in what other changes do.
 pub fn is_modelled(id: &Id) -> bool {
-    [CONFIG, POOL].iter().any(|(group, kind)| id.is(group, kind))
+    [CONFIG, POOL, SETTINGS].iter().any(|(group, kind)| id.is(group, kind))
 }
 
 /// The defaults of a pool that cannot be deleted, if this is one.
@@ -59,8 +60,12 @@ pub fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
         );
     }
     let is_relabelled = census.nodes.iter().any(|nodes| nodes.old != nodes.new);
-    let changes: Vec<_> = comparison.changes.iter().filter(|change| is_modelled(change.id())).collect();
+    let changes: Vec<_> = comparison.changes_to(CONFIG).chain(comparison.changes_to(POOL)).collect();
     if changes.is_empty() && !is_relabelled {
+        // A policy alone moves no node, but may be refused.
+        for object in comparison.changes_to(SETTINGS).filter_map(|change| change.new.as_ref()) {
+            found.extend(side::policy_of(object).err().map(|refusal| *refusal));
+        }
         return found;
     }
     if let Some((_, kind)) = [CONFIG, POOL].into_iter().find(|kind| comparison.is_blind_to(*kind)) {
@@ -121,6 +126,7 @@ pub fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
             if each.effect != Effect::Refused {
                 (each.effect, each.when, each.summary) =
                     (Effect::Nothing, When::Synced, "it has no nodes to update".into());
+                each.suggestion = None;
                 each.causes =
                     each.causes.into_iter().map(|cause| Cause { diff: String::new(), ..cause }).collect();
             }

@@ -220,7 +220,7 @@ mod tests {
         let policies = ["/etc/containers/policy.json", "/etc/containers/registries.d/a.yaml"];
         assert_eq!(cost(&policies), "no drain, reload crio.service, and no reboot");
         assert_eq!(cost(&["/etc/containers/registries.conf"]), "a drain, reload crio.service, and no reboot");
-        for path in ["/etc/containers/registries.conf.old", "/home/core/not.ssh", "/etc/motd"] {
+        for path in ["/etc/containers/registries.conf.d/a", "/home/core/not.ssh", "/etc/motd"] {
             assert_eq!(cost(&[policies[0], path]), format!("a drain and a reboot, for {path}"));
         }
     }

@@ -1,5 +1,6 @@
 //! The node disruption policy: what a change to each path needs, where that is less than a reboot.
 
+mod suggest;
 mod validate;
 
 use drover_api::machine_configuration::{
@@ -9,6 +10,7 @@ use drover_api::machine_configuration::{
 use drover_ignition::unit::DIRECTORY;
 use drover_kubernetes::{Cluster, Error, Step};
 
+pub(crate) use self::suggest::suggest;
 pub use self::validate::validate;
 use crate::disk::Change;
 
@@ -61,7 +63,7 @@ impl Default for Policy {
             ("/etc/iri-registry", vec![restart(RELEASE_REGISTRY)]),
             ("/usr/local/bin/load-registry-image.sh", vec![restart(RELEASE_REGISTRY)]),
             ("/etc/pki/ca-trust/source/anchors/iri-root-ca.crt", vec![restart(TRUST)]),
-            ("/etc/containers/registries.conf.d", vec![plain(ActionKind::Special)]),
+            ("/etc/containers/registries.conf.d/99-drover-mirrors.conf", vec![plain(ActionKind::Special)]),
             ("/etc/containerd/certs.d", nothing()),
         ];
         let actions = vec![daemon_reload(), restart(RELEASE_REGISTRY)];
@@ -122,7 +124,7 @@ fn is_account(change: &Change) -> bool {
 }
 
 /// The unit whose file, drop-in or link is at this path.
-pub(crate) fn unit_of(path: &str) -> Option<&str> {
+fn unit_of(path: &str) -> Option<&str> {
     let inside = path.strip_prefix(DIRECTORY)?.strip_prefix('/')?;
     let name = match inside.split_once('/') {
         None => inside,

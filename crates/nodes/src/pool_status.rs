@@ -4,6 +4,7 @@ use drover_api::machine_config::{MachineConfigPool, MachineConfigPoolStatus};
 use drover_kubernetes::{Health, conditions};
 use jiff::Timestamp;
 
+use crate::maintenance::Closure;
 use crate::node_state::NodeState;
 use crate::pools;
 use crate::rollout::Wait;
@@ -16,6 +17,13 @@ const RENDER_DEGRADED: &str = "RenderDegraded";
 
 /// The reason of `Updating` when only a person can move the rollout on.
 const BLOCKED: &str = "Blocked";
+
+/// The reasons of `Updating` when the next node may not start yet.
+const OUTSIDE_WINDOW: &str = "OutsideMaintenanceWindow";
+const VETOED: &str = "Vetoed";
+
+/// The reason of `NodeDegraded` when a node has come back from a config.
+const ROLLED_BACK: &str = "RolledBack";
 
 /// Items that a condition spells out. The rest are counted.
 const MOST_NAMED: usize = 10;
@@ -41,11 +49,13 @@ pub struct Observed<'a> {
     pub waits: &'a [(&'a NodeState, Wait)],
     /// The nodes that it shares with other custom pools, with the names of all those pools.
     pub contested: &'a [(String, Vec<String>)],
+    /// Why it may start no node now.
+    pub closure: Option<&'a Closure>,
 }
 
 /// The status that a pool should have.
 pub fn status(pool: &MachineConfigPool, observed: &Observed<'_>, now: Timestamp) -> MachineConfigPoolStatus {
-    let Observed { render, nodes, waits, contested } = *observed;
+    let Observed { render, nodes, waits, contested, closure } = *observed;
     let target = pools::target(pool).unwrap_or_default();
     let count = |test: &dyn Fn(&NodeState) -> bool| {
         nodes.iter().filter(|node| test(node)).count().try_into().unwrap_or(i32::MAX)
@@ -73,6 +83,8 @@ pub fn status(pool: &MachineConfigPool, observed: &Observed<'_>, now: Timestamp)
     let named = |(node, wait): &(&NodeState, Wait)| format!("node {} {wait}", node.name);
     let awaited = listed(waits.iter().map(named).collect());
     let is_blocked = !waits.is_empty() && waits.iter().all(|(_, wait)| wait.needs_help());
+    let is_held = |node: &NodeState| node.activity.is_some() && node.desired.as_deref() != Some(target);
+    let closure = closure.filter(|_| nodes.iter().any(is_held));
     match pool.spec.paused {
         _ if is_updated => set(UPDATING, false, "", ""),
         _ if render.is_settling => {
@@ -83,10 +95,17 @@ pub fn status(pool: &MachineConfigPool, observed: &Observed<'_>, now: Timestamp)
             set(UPDATING, false, "Paused", &format!("Paused before updating to {target}"))
         }
         _ if has_arrived => set(UPDATING, true, BLOCKED, &format!("All nodes run {target}, but {awaited}")),
-        _ => {
-            let reason = if is_blocked { BLOCKED } else { "" };
-            set(UPDATING, true, reason, &format!("All nodes are updating to {target}: {awaited}"));
-        }
+        _ => match closure {
+            Some(closure) if !nodes.iter().any(NodeState::is_updating) => {
+                let reason = if matches!(closure, Closure::Veto(_)) { VETOED } else { OUTSIDE_WINDOW };
+                set(UPDATING, false, reason, &format!("Waiting to update to {target}: {closure}"));
+            }
+            _ => {
+                let reason = if is_blocked { BLOCKED } else { "" };
+                let rest = closure.map(|closure| format!("; the rest wait: {closure}")).unwrap_or_default();
+                set(UPDATING, true, reason, &format!("All nodes are updating to {target}: {awaited}{rest}"));
+            }
+        },
     }
 
     let failing = nodes.iter().filter(|node| node.is_failing());
@@ -95,7 +114,11 @@ pub fn status(pool: &MachineConfigPool, observed: &Observed<'_>, now: Timestamp)
         format!("Node {node} is in more than one custom pool ({}), so none updates it", pools.join(", "))
     });
     let node_faults = listed(failing.chain(clashing).collect());
-    let node_reason = if node_faults.is_empty() { "" } else { "NodesFailing" };
+    let node_reason = match node_faults.as_str() {
+        "" => "",
+        _ if waits.iter().any(|(_, wait)| *wait == Wait::RolledBack) => ROLLED_BACK,
+        _ => "NodesFailing",
+    };
     set(NODE_DEGRADED, !node_faults.is_empty(), node_reason, &node_faults);
 
     let render_faults = listed(render.errors.clone());
@@ -131,8 +154,24 @@ pub fn assess(pool: &MachineConfigPool) -> (Health, String) {
     match (holding(UPDATED), holding(UPDATING), pool.spec.paused) {
         (Some(_), ..) => (Health::Healthy, String::new()),
         (None, None, Some(true)) => (Health::Paused, progress.unwrap_or_default()),
+        (None, None, _) if is_closed(pool) => (Health::Paused, progress.unwrap_or_default()),
         _ => (Health::Progressing, progress.unwrap_or_default()),
     }
+}
+
+fn has_reason(pool: &MachineConfigPool, kind: &str, reasons: &[&str]) -> bool {
+    let found = pool.status.as_ref().and_then(|status| conditions::find(&status.conditions, kind));
+    found.is_some_and(|condition| reasons.contains(&condition.reason.as_str()))
+}
+
+/// Whether a pool's rollout waits for a maintenance window, or for a veto to be lifted.
+pub fn is_closed(pool: &MachineConfigPool) -> bool {
+    has_reason(pool, UPDATING, &[OUTSIDE_WINDOW, VETOED])
+}
+
+/// Whether a pool has stopped at a node that rolled back.
+pub fn has_rolled_back(pool: &MachineConfigPool) -> bool {
+    has_reason(pool, NODE_DEGRADED, &[ROLLED_BACK])
 }
 
 /// Whether a pool is degraded by its configs, and not only by its nodes.

@@ -10,6 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
+use crate::pool_status;
+
 /// The pool of the control plane.
 pub const MASTER: &str = "master";
 
@@ -59,12 +61,13 @@ pub fn reached(pool: &MachineConfigPool) -> Option<&str> {
     pool.status.as_ref()?.configuration.as_ref()?.rendered.name.as_deref().filter(|name| !name.is_empty())
 }
 
-/// The rendered config that a new node starts with. A target that no node has survived yet is not risked.
+/// The rendered config that a new node starts with. A target that no node has survived yet, or that one has
+/// rolled back from, is not risked.
 pub fn config_for_new_nodes(pool: &MachineConfigPool) -> Option<&str> {
     let status = pool.status.as_ref();
     let is_untried =
         status.is_some_and(|status| status.machine_count > 0 && status.updated_machine_count == 0);
-    reached(pool).filter(|_| is_untried).or(target(pool))
+    reached(pool).filter(|_| is_untried || pool_status::has_rolled_back(pool)).or(target(pool))
 }
 
 /// Where a node belongs.
@@ -79,17 +82,24 @@ pub enum Membership {
 }
 
 /// The pools' node selectors, checked once.
-pub struct Memberships(Vec<(String, Selector)>);
+pub struct Memberships {
+    selectors: Vec<(String, Selector)>,
+    /// The built-in pools whose selectors nobody has changed.
+    unchanged: Vec<String>,
+}
 
 impl Memberships {
     /// Reads the selectors of these pools.
     pub fn new<'a>(pools: impl IntoIterator<Item = &'a MachineConfigPool>) -> Self {
-        Self(
-            pools
-                .into_iter()
-                .filter_map(|pool| Some((pool.name_any(), selector(&pool.spec.node_selector)?)))
-                .collect(),
-        )
+        let (mut selectors, mut unchanged) = (Vec::new(), Vec::new());
+        for pool in pools {
+            let (name, own) = (pool.name_any(), &pool.spec.node_selector);
+            if [MASTER, WORKER].contains(&&*name) && *own == for_role(&name).spec.node_selector {
+                unchanged.push(name.clone());
+            }
+            selectors.extend(selector(own).map(|selector| (name, selector)));
+        }
+        Self { selectors, unchanged }
     }
 
     /// `master` beats a custom pool, which beats `worker`.
@@ -97,15 +107,35 @@ impl Memberships {
         if labels.get("kubernetes.io/os").is_some_and(|system| system == "windows") {
             return Membership::None;
         }
-        let picking =
-            self.0.iter().filter(|(_, selector)| selector.picks(labels)).map(|(name, _)| name.as_str());
+        let picking = self
+            .selectors
+            .iter()
+            .filter(|(_, selector)| selector.picks(labels))
+            .map(|(name, _)| name.as_str());
         let (built_in, custom): (Vec<_>, Vec<_>) = picking.partition(|name| [MASTER, WORKER].contains(name));
-        match (custom.as_slice(), built_in.as_slice()) {
-            ([_, _, ..], _) => Membership::Contested(custom.into_iter().map(str::to_owned).collect()),
-            _ if built_in.contains(&MASTER) => Membership::Pool(MASTER.to_owned()),
-            ([name], _) | (_, [name, ..]) => Membership::Pool((*name).to_owned()),
-            _ => Membership::None,
-        }
+        let pool = match (custom.as_slice(), built_in.as_slice()) {
+            ([_, _, ..], _) => return Membership::Contested(custom.into_iter().map(str::to_owned).collect()),
+            _ if built_in.contains(&MASTER) => Some(MASTER),
+            ([name], _) => Some(*name),
+            (_, [name, ..]) if !self.is_unchanged(name) => Some(*name),
+            _ => self.implied(labels).or(built_in.first().copied()),
+        };
+        pool.map_or(Membership::None, |name| Membership::Pool(name.to_owned()))
+    }
+
+    /// kubeadm gives its nodes neither label that upstream's selectors ask for, and no one selector can say "or".
+    fn implied(&self, labels: &BTreeMap<String, String>) -> Option<&'static str> {
+        let roles: Vec<_> = labels.keys().filter_map(|key| key.strip_prefix(ROLE_PREFIX)).collect();
+        let pool = if roles.contains(&"control-plane") || roles.contains(&MASTER) {
+            Some(MASTER)
+        } else {
+            (roles.is_empty() || roles.contains(&WORKER)).then_some(WORKER)
+        };
+        pool.filter(|pool| self.is_unchanged(pool))
+    }
+
+    fn is_unchanged(&self, pool: &str) -> bool {
+        self.unchanged.iter().any(|name| name == pool)
     }
 }
 
@@ -140,11 +170,35 @@ mod tests {
             let labels = roles.iter().map(|role| (format!("{ROLE_PREFIX}{role}"), String::new())).collect();
             Memberships::new(&pools).of(&labels)
         };
-        assert_eq!(of(&[]), Membership::None);
+        assert_eq!(of(&["other"]), Membership::None);
         assert_eq!(of(&[WORKER]), Membership::Pool(WORKER.into()));
         assert_eq!(of(&[WORKER, "infra"]), Membership::Pool("infra".into()));
         assert_eq!(of(&[WORKER, "infra", MASTER]), Membership::Pool(MASTER.into()));
         assert_eq!(of(&[WORKER, "infra", "gpu"]), Membership::Contested(vec!["infra".into(), "gpu".into()]));
+    }
+
+    #[test]
+    fn the_default_pools_cover_kubeadms_nodes_unless_someone_has_chosen_otherwise() {
+        let picking = |name, role| MachineConfigPool::new(name, for_role(role).spec);
+        let [master, worker] = built_in();
+        let table: [(&[_], &[(&str, &str)], _); 10] = [
+            (&[&master, &worker], &[], Some(WORKER)),
+            (&[&master, &worker], &[(WORKER, WORKER)], Some(WORKER)),
+            (&[&master, &worker], &[("control-plane", "")], Some(MASTER)),
+            (&[&master, &worker], &[("control-plane", "true"), (WORKER, "")], Some(MASTER)),
+            (&[&master, &worker], &[("etcd", "")], None),
+            (&[&master, &picking(WORKER, "app")], &[], None),
+            (&[&picking(MASTER, "etcd"), &worker], &[("control-plane", "")], None),
+            (&[&picking(MASTER, "etcd"), &worker], &[("control-plane", ""), (WORKER, "")], Some(WORKER)),
+            (&[&master, &picking(WORKER, "control-plane")], &[("control-plane", "")], Some(WORKER)),
+            (&[&master, &picking("own", "control-plane")], &[("control-plane", "")], Some("own")),
+        ];
+        for (pools, roles, expected) in table {
+            let labels =
+                roles.iter().map(|(role, value)| (format!("{ROLE_PREFIX}{role}"), (*value).to_owned()));
+            let expected = expected.map_or(Membership::None, |name| Membership::Pool(name.into()));
+            assert_eq!(Memberships::new(pools.iter().copied()).of(&labels.collect()), expected, "{roles:?}");
+        }
     }
 
     #[test]

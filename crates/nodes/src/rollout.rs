@@ -6,7 +6,7 @@ use drover_api::machine_config::MachineConfigPool;
 use drover_kubernetes::Health;
 
 use crate::node_state::{Activity, Drain, Impediment, NodeState};
-use crate::pools;
+use crate::{pool_status, pools};
 
 /// What a pool asks of its nodes.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +32,8 @@ pub enum Wait {
     Rebooting,
     /// Its agent has drifted or failed.
     Failing,
+    /// It has come back from a config that broke it.
+    RolledBack,
     /// It is out of service for a reason that is not ours, so it is left alone.
     OutOfService(Impediment),
     /// Nothing on it would act on a new config.
@@ -53,6 +55,7 @@ impl fmt::Display for Wait {
             Self::DrainBlocked(blocker) => write!(f, "cannot drain: {blocker}"),
             Self::Rebooting => f.write_str("is rebooting"),
             Self::Failing => f.write_str("is degraded"),
+            Self::RolledBack => f.write_str("has rolled back, so no other node starts"),
             Self::OutOfService(impediment) => impediment.fmt(f),
             Self::NoAgent => f.write_str("has no agent"),
         }
@@ -70,6 +73,16 @@ pub struct Decision<'a> {
 
 /// Never takes a node out of service unless fewer than `max_unavailable` others are out, for any reason.
 pub fn decide<'a>(goal: Goal<'_>, nodes: &'a [NodeState]) -> Decision<'a> {
+    decide_when(true, goal, nodes)
+}
+
+/// Unless `is_open`, as in a maintenance window with no veto, an update can only be called off.
+pub fn decide_when<'a>(is_open: bool, goal: Goal<'_>, nodes: &'a [NodeState]) -> Decision<'a> {
+    // The next config may have the same fault, so the node that rolled back tries it first.
+    let is_stopped = nodes.iter().any(has_rolled_back);
+    let is_known_bad =
+        |node: &NodeState| has_rolled_back(node) && node.desired.as_deref() == Some(goal.config);
+    let is_open = is_open && !nodes.iter().any(is_known_bad);
     let mut start = Vec::new();
     let mut unavailable = nodes.iter().filter(|node| node.is_unavailable()).count();
     let is_behind =
@@ -80,7 +93,12 @@ pub fn decide<'a>(goal: Goal<'_>, nodes: &'a [NodeState]) -> Decision<'a> {
     for node in behind {
         let others = unavailable - usize::from(node.is_unavailable());
         // A node in mid-update has its place already, and a new target is how it gets off a bad one.
-        if node.is_updating() || (node.impediment.is_none() && others < goal.max_unavailable) {
+        let may_start = if node.is_updating() {
+            is_open || node.current.as_deref() == Some(goal.config)
+        } else {
+            is_open && !is_stopped && node.impediment.is_none() && others < goal.max_unavailable
+        };
+        if may_start {
             start.push(node);
             unavailable = others + 1;
         }
@@ -97,18 +115,26 @@ pub fn decide<'a>(goal: Goal<'_>, nodes: &'a [NodeState]) -> Decision<'a> {
 pub fn assess(node: &NodeState, pool: Option<&MachineConfigPool>) -> (Health, String) {
     let is_behind = pool.and_then(pools::target).is_some_and(|config| !node.runs(config));
     match wait_of(node) {
-        Some(Wait::Failing) => (Health::Degraded, node.reason.clone()),
+        Some(Wait::Failing | Wait::RolledBack) => (Health::Degraded, node.reason.clone()),
         Some(Wait::NoAgent) if pool.is_none() => (Health::Healthy, String::new()),
         Some(wait) => (Health::Progressing, format!("It {wait}")),
         None if !is_behind => (Health::Healthy, String::new()),
-        None if pool.is_some_and(|pool| pool.spec.paused == Some(true)) => (Health::Paused, String::new()),
+        None if pool.is_some_and(|pool| pool.spec.paused == Some(true) || pool_status::is_closed(pool)) => {
+            (Health::Paused, String::new())
+        }
         None => (Health::Progressing, String::new()),
     }
+}
+
+/// Whether a node has come back from a config, and has not settled on another since.
+pub(crate) fn has_rolled_back(node: &NodeState) -> bool {
+    node.rolled_back.is_some() && node.is_updating()
 }
 
 fn wait_of(node: &NodeState) -> Option<Wait> {
     Some(match (node.activity, node.drain) {
         (None, _) => Wait::NoAgent,
+        _ if node.is_failing() && has_rolled_back(node) => Wait::RolledBack,
         _ if node.is_failing() => Wait::Failing,
         (Some(Activity::Rebooting), _) => Wait::Rebooting,
         (_, Drain::Requested) => node.drain_blocker.clone().map_or(Wait::Draining, Wait::DrainBlocked),
@@ -155,6 +181,26 @@ mod tests {
         let stuck =
             NodeState { desired: Some("bad".into()), activity: Some(Activity::Degraded), ..on("old", "b") };
         assert_eq!(started(1, &[on("old", "a"), stuck]), ["b"]);
+    }
+
+    #[test]
+    fn a_rollback_stops_the_pool_whatever_its_limit_and_that_node_tries_the_next_config_alone() {
+        let back_from = |config: &str| NodeState {
+            desired: Some(config.into()),
+            rolled_back: Some(config.into()),
+            activity: Some(Activity::Degraded),
+            ..on("old", "b")
+        };
+        assert_eq!(started(9, &[on("old", "a"), back_from("new")]), [""; 0]);
+        assert_eq!(started(9, &[on("old", "a"), back_from("bad")]), ["b"]);
+    }
+
+    #[test]
+    fn outside_a_window_an_update_can_only_be_called_off() {
+        let leaving = |config, name| NodeState { desired: Some("bad".into()), ..on(config, name) };
+        let nodes = [on("old", "a"), leaving("old", "b"), leaving("new", "c")];
+        let decision = decide_when(false, Goal { config: "new", max_unavailable: 9, paused: false }, &nodes);
+        assert_eq!(decision.start, [&nodes[2]]);
     }
 
     #[test]

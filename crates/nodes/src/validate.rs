@@ -8,7 +8,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use crate::{pools, render};
+use crate::node_state::annotation::{DRIFT, REPAIR};
+use crate::{maintenance, pools, render};
 
 pub(crate) const DEFAULT_KERNEL: &str = "default";
 
@@ -111,6 +112,15 @@ pub fn pool(pool: &MachineConfigPool) -> Vec<Finding> {
         } else {
             "write a number such as 2, or a percentage such as 10%"
         }));
+    }
+    let annotations = FieldPath::of(&["metadata", "annotations"]);
+    if let Err(fault) = maintenance::windows(pool) {
+        let fault = Finding::error(annotations.key(maintenance::WINDOW_ANNOTATION), fault.to_string());
+        findings.push(fault.help("write it like `0 22 * * Fri,Sat for 4h in Europe/Berlin`"));
+    }
+    let modes = ["report", REPAIR];
+    if let Some(mode) = pool.annotations().get(DRIFT).filter(|mode| !modes.contains(&mode.as_str())) {
+        findings.push(Finding::not_one_of(annotations.key(DRIFT), DRIFT, mode, &modes));
     }
     let unused = [
         ("osImageStream", spec.os_image_stream.is_some()),

@@ -1,7 +1,7 @@
 //! The rollout's and the agents' real decisions, run against each other in a simulated cluster.
 //!
 //! Everyone acts in random order on views that may be stale, while nodes fail, drift and are cordoned, and the
-//! pool's config keeps changing.
+//! pool's config keeps changing, and its maintenance window opens and closes.
 #![cfg(test)]
 
 use drover_nodes::agent::{self, Request, Situation, Step};
@@ -20,6 +20,8 @@ enum Config {
     Refused,
     /// Fails while it is written.
     Failing,
+    /// Breaks the hosts whose numbers are odd, which roll back after its reboot.
+    Breaking,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +37,7 @@ enum Event {
     NewConfig(Config),
     EarlierConfig(usize),
     Pause(bool),
+    Window(bool),
     Ready(usize, bool),
     Cordon(usize, bool),
     Drift(usize, bool),
@@ -50,6 +53,8 @@ struct Host {
     agent_view: Versioned,
     installed: usize,
     awaits_reboot: bool,
+    last_good: usize,
+    rolled_back: Option<usize>,
     failed_on: Option<usize>,
     /// Whether the wait after a failed write is over.
     may_retry: bool,
@@ -64,6 +69,7 @@ struct World {
     target: usize,
     max_unavailable: usize,
     paused: bool,
+    is_open: bool,
     hosts: Vec<Host>,
 }
 
@@ -85,6 +91,8 @@ impl Host {
             stored,
             installed: 0,
             awaits_reboot: false,
+            last_good: 0,
+            rolled_back: None,
             failed_on: None,
             may_retry: false,
             is_ready: true,
@@ -113,12 +121,13 @@ impl Host {
     fn situation(&mut self, configs: &[Config]) -> Situation {
         let desired = self.desired();
         self.failed_on.take_if(|failed| *failed != desired);
+        self.rolled_back.take_if(|bad| *bad != desired);
         let failing =
             |will_retry| Situation::Failing { activity: Activity::Degraded, reason: "no".into(), will_retry };
         let is_retry = self.failed_on.is_some();
         match configs[desired] {
             _ if self.awaits_reboot => Situation::Written { needs_drain: true, reboots: true },
-            _ if self.is_drifted => failing(false),
+            _ if self.is_drifted || self.rolled_back.is_some() => failing(false),
             _ if self.installed == desired => Situation::Settled,
             Config::Refused => failing(false),
             _ if is_retry && !self.may_retry => failing(true),
@@ -134,7 +143,10 @@ impl Host {
         let (situation, desired) = (self.situation(configs), self.desired());
         match agent::decide(&self.agent_view.0, Some(&self.installed.to_string()), &situation) {
             Step::Report(report) if self.agent_view.1 == self.stored.1 => {
+                let rolled_back = self.rolled_back.map(|config| config.to_string());
                 self.write(|node| {
+                    node.rolled_back =
+                        rolled_back.or(node.rolled_back.take().filter(|_| report.activity != Activity::Done));
                     (node.current, node.activity, node.reason) =
                         (report.current, Some(report.activity), report.reason);
                     node.drain = match report.request {
@@ -150,15 +162,21 @@ impl Host {
             Step::Write => {
                 assert!(self.stored.0.is_unavailable(), "a host was changed while it counted as available");
                 assert!(!self.is_drifted, "drift was written over");
+                self.last_good = self.installed;
                 match configs[desired] {
                     Config::Failing => (self.failed_on, self.may_retry) = (Some(desired), false),
-                    config => (self.installed, self.awaits_reboot) = (desired, config == Config::Rebooting),
+                    config => (self.installed, self.awaits_reboot) = (desired, config != Config::Harmless),
                 }
             }
             Step::Activate => {
                 assert!(self.stored.0.is_updating(), "a host rebooted without a place in the rollout");
                 assert_eq!(self.agent_view.0.drain, Drain::Done, "a host rebooted undrained");
                 self.awaits_reboot = false;
+                if configs[self.installed] == Config::Breaking
+                    && self.stored.0.name.ends_with(['1', '3', '5', '7'])
+                {
+                    (self.rolled_back, self.installed) = (Some(self.installed), self.last_good);
+                }
             }
         }
     }
@@ -182,8 +200,17 @@ impl World {
         let config = self.target.to_string();
         let goal = Goal { config: &config, max_unavailable: self.max_unavailable, paused: self.paused };
         let mut has_taken_one_out = false;
-        for chosen in rollout::decide(goal, &seen).start {
+        let is_back = |node: &&NodeState| node.rolled_back.is_some() && node.current != node.desired;
+        let back: Vec<_> = seen.iter().filter(is_back).collect();
+        for chosen in rollout::decide_when(self.is_open, goal, &seen).start {
             assert!(!self.paused);
+            let is_called_off = chosen.current.as_ref() == Some(&config);
+            assert!(self.is_open || is_called_off, "an update began outside the window");
+            assert!(back.is_empty() || chosen.is_updating(), "the pool went on past a rollback");
+            assert!(
+                is_called_off || back.iter().all(|node| node.desired.as_ref() != Some(&config)),
+                "a node was sent to a config that another had come back from"
+            );
             let host = &mut self.hosts[chosen.name.parse::<usize>().unwrap()];
             if host.controller_view.1 != host.stored.1 {
                 return;
@@ -224,6 +251,7 @@ impl World {
             }
             Event::EarlierConfig(index) => self.target = index % self.configs.len(),
             Event::Pause(paused) => self.paused = paused,
+            Event::Window(is_open) => self.is_open = is_open,
             Event::Agent(node) => self.hosts[node % count].run_agent(&self.configs),
             Event::Drainer(node) => self.hosts[node % count].run_drainer(),
             Event::ControllerSees(node) => {
@@ -257,6 +285,7 @@ fn event() -> impl Strategy<Value = Event> {
         Config::Harmless,
         Config::Refused,
         Config::Failing,
+        Config::Breaking,
     ]);
     let seldom = || prop::bool::weighted(0.3);
     prop_oneof![
@@ -269,6 +298,7 @@ fn event() -> impl Strategy<Value = Event> {
         2 => configs.prop_map(Event::NewConfig),
         2 => node().prop_map(Event::EarlierConfig),
         1 => seldom().prop_map(Event::Pause),
+        2 => seldom().prop_map(|closes| Event::Window(!closes)),
         2 => (node(), seldom()).prop_map(|(node, fails)| Event::Ready(node, !fails)),
         2 => (node(), seldom()).prop_map(|(node, is_cordoned)| Event::Cordon(node, is_cordoned)),
         2 => (node(), seldom()).prop_map(|(node, is_drifted)| Event::Drift(node, is_drifted)),
@@ -286,12 +316,12 @@ proptest! {
         goes_back in any::<bool>(),
     ) {
         let hosts = (0..size).map(Host::new).collect();
-        let mut world = World { configs: vec![Config::Rebooting], target: 0, max_unavailable, paused: false, hosts };
+        let mut world = World { configs: vec![Config::Rebooting], target: 0, max_unavailable, paused: false, is_open: true, hosts };
         events.iter().for_each(|event| world.apply(event));
 
         let heal = |node| [Event::Ready(node, true), Event::Cordon(node, false), Event::Drift(node, false)];
         let last = if goes_back { Event::EarlierConfig(0) } else { Event::NewConfig(Config::Rebooting) };
-        (0..size).flat_map(heal).chain([Event::Pause(false), last]).for_each(|event| world.apply(&event));
+        (0..size).flat_map(heal).chain([Event::Pause(false), Event::Window(true), last]).for_each(|event| world.apply(&event));
         (0..12 * (size + 1)).for_each(|_| world.apply(&Event::Round));
 
         for host in &world.hosts {

@@ -208,14 +208,17 @@ pub struct Consequence {
     pub clusters: BTreeSet<String>,
     /// Why.
     pub causes: Vec<Cause>,
+    /// YAML that would make it milder, under a comment that says where it goes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<String>,
 }
 
 impl Consequence {
     /// An effect on one subject.
     pub fn new(effect: Effect, kind: &str, name: impl Into<String>, summary: impl Into<String>) -> Self {
         let (subjects, summary) = (vec![Subject { name: name.into(), ..Subject::default() }], summary.into());
-        let (when, unit, clusters, causes) = Default::default();
-        Self { effect, when, kind: kind.to_owned(), subjects, unit, summary, clusters, causes }
+        let (when, unit, clusters, causes, suggestion) = Default::default();
+        Self { effect, when, kind: kind.to_owned(), subjects, unit, summary, clusters, causes, suggestion }
     }
 
     /// An effect on an object.
@@ -250,7 +253,8 @@ impl Consequence {
         let (mut groups, mut places) = (Vec::<Self>::new(), HashMap::default());
         for each in all {
             let sort = (each.effect, each.when, each.unit, each.total().is_some());
-            let key = (sort, each.kind.clone(), each.summary.clone(), each.causes.clone());
+            let key =
+                (sort, each.kind.clone(), each.summary.clone(), each.causes.clone(), each.suggestion.clone());
             let place = *places.entry(key).or_insert(groups.len());
             match groups.get_mut(place) {
                 Some(group) => {

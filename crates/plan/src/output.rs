@@ -180,6 +180,12 @@ fn tame(line: &str) -> String {
         .collect()
 }
 
+/// Each once, though many pools and clusters may share it.
+fn suggestions(report: &Report) -> Vec<&str> {
+    let all = report.consequences.iter().filter_map(|consequence| consequence.suggestion.as_deref());
+    all.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};

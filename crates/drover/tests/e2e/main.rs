@@ -15,6 +15,7 @@ mod offline;
 mod plan;
 mod plan_live;
 mod policies;
+mod pools;
 mod render;
 mod rollouts;
 mod source;

@@ -210,18 +210,23 @@ fn reverting_a_change_whose_drain_is_blocked_puts_the_node_back_in_service() {
 }
 
 #[test]
-fn a_deleted_rendered_config_stalls_no_new_machine_and_a_deleted_built_in_pool_comes_back() {
+fn a_rendered_config_outlasts_its_deletion_while_it_is_in_use_and_a_deleted_built_in_pool_comes_back() {
     let fleet = Fleet::of(&[machine_set("worker", 1)]);
     let (kubectl, old) = (&fleet.kubectl, fleet.target("worker"));
     kubectl.patch("mcp/worker", &json!({"spec": {"paused": true}}));
     let new = fleet.retarget("worker", || kubectl.create(&[file_config("a", "/etc/a", "")]));
-    kubectl.run(&format!("delete mc {old}"));
+    kubectl.run(&format!("delete mc {old} --wait=false"));
     kubectl.run("scale machineset/worker --replicas=2");
-    until(|| updated_count(&fleet, "worker"), |count| *count == 1);
+    let runs_old = |node: &Value| {
+        node["metadata"]["annotations"]["machineconfiguration.openshift.io/currentConfig"] == old
+    };
+    until(|| kubectl.list("nodes"), |nodes| nodes.len() == 2 && nodes.iter().all(runs_old));
+    assert!(kubectl.get(&format!("mc/{old}"))["metadata"]["deletionTimestamp"].is_string());
 
     kubectl.run("delete mcp/worker --wait=false");
     until(
         || fleet.status(),
         |status| status["pools"][1]["updated"] == 2 && status["pools"][1]["config"] == new,
     );
+    until(|| kubectl.run("get mc -o name"), |names| !names.contains(&old));
 }

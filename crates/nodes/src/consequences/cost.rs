@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover_api::machine_config::{MachineConfig, MachineConfigPool, MachineConfigSpec};
+use drover_manifest::printable;
 use drover_plan::{Cause, Comparison, Consequence, Effect, Object, When, diff};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
@@ -11,7 +12,12 @@ use serde_json::{Value, json};
 use super::side::Side;
 use crate::disk::{Preview, Step};
 use crate::disruption::{BootSettings, Disruption, first_boot_only};
-use crate::{pools, render, validate};
+use crate::maintenance::{self, WINDOW_ANNOTATION};
+use crate::policy::{self, Policy};
+use crate::{pool_status, pools, render, validate};
+
+const SPARING: &str =
+    "# To spare a reboot, check this and add it to nodeDisruptionPolicy in MachineConfiguration cluster";
 
 /// A config that a node gains, loses, or gets another version of.
 struct Edit<'a> {
@@ -35,9 +41,16 @@ pub(super) fn of(
     // What a paused pool has been holding back lands when its nodes are free of it.
     let released = earlier.filter(|earlier| is_paused(earlier) && !is_paused(pool));
     let backlog = released.filter(|pool| !comparison.is_live || pools::reached(pool) != pools::target(pool));
+    // So does what has been waiting for a window or a veto, when those change.
+    let timing = timing(pool, new);
+    let backlog =
+        backlog.or(earlier.filter(|was| pool_status::is_closed(was) && self::timing(was, old) != timing));
     let own_faults: Vec<_> = validate::pool(pool).into_iter().filter(|finding| finding.is_error()).collect();
     if !own_faults.is_empty()
-        && (!edits.is_empty() || earlier.is_none_or(|earlier| earlier.spec != pool.spec))
+        && (!edits.is_empty()
+            || earlier.is_none_or(|earlier| {
+                earlier.spec != pool.spec || earlier.annotations() != pool.annotations()
+            }))
     {
         let causes = own_faults.iter().map(|fault| Cause::new(fault.to_string(), ""));
         return vec![say(Effect::Refused, "it is not valid, so no node is updated").because(causes)];
@@ -70,7 +83,11 @@ pub(super) fn of(
     let base = match (backlog.and_then(running), merge(&name, &before, old)) {
         (Some(running), _) => Some(running),
         (None, merged) => {
-            let summary = "it is unpaused, so its nodes get whatever has been waiting";
+            let summary = if released.is_some() {
+                "it is unpaused, so its nodes get whatever has been waiting"
+            } else {
+                "its nodes may get whatever has been waiting"
+            };
             found.extend(backlog.map(|_| say(Effect::MayReboot, summary)));
             merged.ok().map(|merged| earlier.map(|_| merged)).unwrap_or_else(|| earlier.and_then(running))
         }
@@ -78,7 +95,8 @@ pub(super) fn of(
     let previews = base.as_ref().map(|base| (Preview::of(base), Preview::of(&target)));
     match (&base, previews) {
         (Some(base), Some((Ok(before), Ok(after)))) => {
-            let transition = Transition { comparison, specs: [base, &target], edits: &edits };
+            let transition =
+                Transition { comparison, specs: [base, &target], edits: &edits, policy: &new.policy };
             found.extend(transition.cost(pool, &before.steps_to(&after)));
             found.extend(transition.masked(&name, &before.steps_to(&after), new, &new.sources(pool)));
         }
@@ -97,8 +115,19 @@ pub(super) fn of(
         if is_paused(pool) {
             each.when = When::Unpaused;
         }
+        if each.effect != Effect::Refused {
+            each.summary += &timing;
+        }
     }
     found
+}
+
+/// The end of a summary, where a pool's nodes may not start at once.
+fn timing(pool: &MachineConfigPool, side: &Side) -> String {
+    let window = pool.annotations().get(WINDOW_ANNOTATION);
+    let window = window.map(|text| format!("; in the maintenance window {}", printable(text.trim())));
+    let is_vetoed = !maintenance::vetoes(side.pools.values()).is_empty();
+    window.unwrap_or_default() + if is_vetoed { "; once no pool has a veto" } else { "" }
 }
 
 /// The error has the names of the configs at fault, and their faults.
@@ -142,6 +171,7 @@ struct Transition<'a> {
     comparison: &'a Comparison,
     specs: [&'a MachineConfigSpec; 2],
     edits: &'a [Edit<'a>],
+    policy: &'a Policy,
 }
 
 impl Transition<'_> {
@@ -160,7 +190,7 @@ impl Transition<'_> {
         }
         let [before, after] = self.specs.map(BootSettings::of);
         let changes: Vec<_> = steps.iter().map(|step| step.change.clone()).collect();
-        let disruption = Disruption::of(&before, &after, &changes);
+        let disruption = Disruption::under(self.policy, &before, &after, &changes);
         let mut causes: Vec<_> =
             before.differences(&after).into_iter().map(|field| self.setting(field)).collect();
         // What forces a reboot comes first.
@@ -177,6 +207,9 @@ impl Transition<'_> {
         let services = disruption.services.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         let (effect, summary) = match disruption {
             _ if disruption.reboots() => (Effect::Reboot, format!("drain and reboot, {pace}")),
+            Disruption { drain: true, .. } if services.is_empty() => {
+                (Effect::Drain, format!("drain, {pace}; no reboot"))
+            }
             Disruption { drain: true, .. } => {
                 (Effect::Drain, format!("drain and {services}, {pace}; no reboot"))
             }
@@ -184,7 +217,9 @@ impl Transition<'_> {
             _ if !causes.is_empty() => (Effect::Write, "no drain and no reboot".to_owned()),
             _ => return None,
         };
-        Some(say(effect, &summary).because(causes))
+        let entries = (before == after).then(|| policy::suggest(self.policy, new, &changes)).flatten();
+        let suggestion = entries.map(|yaml| format!("{SPARING}\n{yaml}"));
+        Some(Consequence { suggestion, ..say(effect, &summary).because(causes) })
     }
 
     /// Paths that a config changes and the merge does not.

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use drover_api::machine_config::{MachineConfig, MachineConfigPool};
-use drover_plan::{Consequence, Effect, Object, State, overlay};
+use drover_api::machine_configuration::NAME;
+use drover_plan::{Cause, Consequence, Effect, Object, State, overlay};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{CONFIG, POOL, built_in_pool};
+use super::{CONFIG, POOL, SETTINGS, built_in_pool};
+use crate::policy::{self, Policy};
 use crate::{pools, render};
 
 pub(super) struct Side {
@@ -15,18 +17,42 @@ pub(super) struct Side {
     pub pools: BTreeMap<String, MachineConfigPool>,
     /// The rendered ones too.
     pub configs: BTreeMap<String, (MachineConfig, Object)>,
+    pub policy: Policy,
+}
+
+fn mistyped(object: &Object) -> Consequence {
+    // The parser's message may quote a value.
+    let summary = "a field has the wrong type, so it cannot be applied; `drover check` shows which";
+    Consequence::on(object, Effect::Refused, summary)
+}
+
+/// The policy of a MachineConfiguration, unless a server would refuse it.
+pub(super) fn policy_of(object: &Object) -> Result<Policy, Box<Consequence>> {
+    let spec = Some(object.value()["spec"].take()).filter(|spec| !spec.is_null());
+    let value = json!({"metadata": {"name": &*object.id().name}, "spec": spec.unwrap_or_else(|| json!({}))});
+    let configuration = serde_json::from_value(value).map_err(|_| mistyped(object))?;
+    let faults = policy::validate(&configuration).into_iter().filter(|finding| finding.is_error());
+    let causes: Vec<_> = faults.map(|fault| Cause::new(fault.to_string(), "")).collect();
+    if causes.is_empty() {
+        return Ok(Policy::of(&configuration));
+    }
+    Err(Consequence::on(object, Effect::Refused, "it is not valid, so it cannot be applied")
+        .because(causes)
+        .into())
 }
 
 impl Side {
     /// An object that a server would refuse is added to `refusals`, and stays as it is on the `earlier` side.
     pub fn read(state: &State, earlier: Option<&Self>, refusals: &mut Vec<Consequence>) -> Self {
         let pools = pools::built_in().into_iter().map(|pool| (pool.name_any(), pool)).collect();
-        let mut side = Self { pools, configs: BTreeMap::new() };
-        let mut refuse = |object: &Object| {
-            // The parser's message may quote a value.
-            let summary = "a field has the wrong type, so it cannot be applied; `drover check` shows which";
-            refusals.push(Consequence::on(object, Effect::Refused, summary));
-        };
+        let mut side = Self { pools, configs: BTreeMap::new(), policy: Policy::default() };
+        for object in state.of_kind(SETTINGS).into_iter().filter(|object| &*object.id().name == NAME) {
+            side.policy = policy_of(object).unwrap_or_else(|refusal| {
+                refusals.push(*refusal);
+                earlier.map(|side| side.policy.clone()).unwrap_or_default()
+            });
+        }
+        let mut refuse = |object: &Object| refusals.push(mistyped(object));
         for object in state.of_kind(POOL) {
             let mut value =
                 built_in_pool(object.id()).map_or_else(|| json!({"spec": {}}), |pool| json!(pool));

@@ -156,3 +156,88 @@ fn live_what_cannot_be_merged_or_listed_is_never_taken_for_nothing() {
     let blind = Comparison { unlisted: [(GROUP.into(), "MachineConfig".into())].into(), ..live(&[], motd) };
     assert_eq!(told(&of(&blind, &whole)), ["cannot tell MachineConfig ?"]);
 }
+
+fn settings(policy: Value) -> Value {
+    let spec = json!({"nodeDisruptionPolicy": policy});
+    json!({"apiVersion": "operator.openshift.io/v1", "kind": SETTINGS.1, "metadata": {"name": "cluster"}, "spec": spec})
+}
+
+#[test]
+fn the_policy_that_a_plan_suggests_spares_the_reboot() {
+    let plan = |new: &[Value]| of(&Comparison::of(&[], new), &census());
+    let text =
+        "[Service]\nExecStart=/bin/app --config=/etc/app.conf\n[Install]\nWantedBy=multi-user.target\n";
+    let unit = |more: Value| {
+        let mut unit = json!({"name": "app.service", "enabled": true, "contents": text});
+        overlay(&mut unit, &more);
+        ignition("unit", json!({"systemd": {"units": [unit]}}))
+    };
+    let at = |path| file("file", WORKER, path, "x");
+    for (mut new, expected) in [
+        (vec![at("/etc/chrony.conf")], "restart chronyd.service; no drain"),
+        (vec![at("/etc/a: \"b\", #c")], "no drain and no reboot"),
+        (
+            vec![at("/etc/app.conf"), unit(json!({}))],
+            "restart app.service, reload systemd, restart app.service;",
+        ),
+    ] {
+        let yaml = plan(&new).remove(0).suggestion.unwrap();
+        let documents = drover_manifest::read_documents(
+            "suggestion",
+            yaml.as_bytes(),
+            drover_manifest::Dialect::Kubectl,
+            &mut Default::default(),
+        );
+        new.push(settings(documents[0].value().clone()));
+        let found = plan(&new).remove(0);
+        assert!(found.summary.starts_with(expected) && found.suggestion.is_none(), "{yaml}{found:?}");
+    }
+
+    let wanted = settings(json!({"files": [{"path": "/etc/motd", "actions": [{"type": "Reboot"}]}]}));
+    for new in [
+        vec![at("/etc/modprobe.d/a.conf")],
+        vec![at("/etc/motd"), wanted],
+        vec![at("/etc/motd"), config("a", WORKER, json!({"kernelArguments": ["nosmt"]}))],
+        vec![unit(json!({"enabled": false}))],
+    ] {
+        let found = plan(&new).remove(0);
+        assert_eq!((found.effect, found.suggestion), (Effect::Reboot, None), "{}", json!(new));
+    }
+}
+
+#[test]
+fn a_policy_that_a_server_would_refuse_spares_nothing() {
+    let bad =
+        settings(json!({"files": [{"path": "/etc/motd", "actions": [{"type": "None"}, {"type": "Drain"}]}]}));
+    let plan = |new: &[Value]| told(&of(&Comparison::of(&[], new), &census()));
+    assert_eq!(
+        plan(&[bad.clone(), file("a", WORKER, "/etc/motd", "x")]),
+        ["refused cluster ?", "reboot worker 5"]
+    );
+    assert_eq!(plan(&[bad]), ["refused cluster ?"]);
+}
+
+#[test]
+fn a_plan_names_a_pools_window_and_sees_what_its_removal_lets_through() {
+    let windowed = |text: &str| {
+        let mut pool = pool(WORKER, json!({}));
+        pool["metadata"]["annotations"] = json!({crate::maintenance::WINDOW_ANNOTATION: text});
+        pool
+    };
+    let plan = |old: &[Value], new: &[Value]| of(&Comparison::of(old, new), &census());
+    let (mut saturdays, motd) = (windowed("0 22 * * Sat for 4h"), file("a", WORKER, "/etc/motd", "x"));
+    assert_eq!(
+        plan(&[], &[saturdays.clone(), motd.clone()])[0].summary,
+        "drain and reboot, 1 at a time; in the maintenance window 0 22 * * Sat for 4h"
+    );
+    assert_eq!(told(&plan(&[], &[windowed("Saturdays")])), ["refused worker 5"]);
+
+    saturdays["status"] = json!({
+        "configuration": {"name": "rendered-worker-1"},
+        "conditions": [{"type": "Updating", "status": "False", "reason": "OutsideMaintenanceWindow"}],
+    });
+    let mut running = config("rendered-worker-1", WORKER, json!({}));
+    running["metadata"]["annotations"] = json!({drover_api::machine_config::GENERATED_BY_ANNOTATION: "1"});
+    let found = plan(&[saturdays, motd.clone(), running.clone()], &[pool(WORKER, json!({})), motd, running]);
+    assert_eq!(told(&found), ["reboot worker 5"]);
+}

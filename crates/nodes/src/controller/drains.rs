@@ -1,18 +1,20 @@
 //! Drains and uncordons nodes when their agents ask, so that an agent needs no rights over pods.
 
 use drover_kubernetes::drain::{self, CORDON_ANNOTATION, Purpose};
-use drover_kubernetes::{Cluster, Error, Key, Next, Queue};
+use drover_kubernetes::{Cluster, Error, Key, Next, Queue, Step, node};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::node_state::annotation::{DESIRED_DRAIN, DRAIN_STATUS, LAST_APPLIED_DRAIN};
+use crate::node_state::annotation::{DESIRED_DRAIN, DRAIN_SKIPPED, DRAIN_STATUS, LAST_APPLIED_DRAIN};
 use crate::node_state::{Drain, NodeState};
 
 const NODES_AT_ONCE: usize = 16;
 
 pub(super) async fn run(cluster: &Cluster) {
     let (nodes, queue) = (cluster.cache::<Node>(), Queue::default());
+    // Half a list could make a cluster look like a single node.
+    nodes.listed().await;
     let asking = queue.clone();
     nodes.on_change(move |node| {
         if node.annotations().contains_key(DESIRED_DRAIN) {
@@ -26,12 +28,19 @@ async fn pass(cluster: &Cluster, key: Key) -> Result<Next, Error> {
     let Some(node) = cluster.cache::<Node>().get(&key) else { return Ok(Next::OnChange) };
     let state = NodeState::of(&node);
     let annotate = |annotations: Value| json!({"metadata": {"annotations": annotations}});
-    let confirmation =
-        annotate(json!({LAST_APPLIED_DRAIN: node.annotations().get(DESIRED_DRAIN), DRAIN_STATUS: null}));
+    let mut confirmation = annotate(
+        json!({LAST_APPLIED_DRAIN: node.annotations().get(DESIRED_DRAIN), DRAIN_STATUS: null, DRAIN_SKIPPED: null}),
+    );
     match state.drain {
         Drain::Idle | Drain::Done => {}
         // Cordoning first would make the old confirmation look true while pods are still there.
         Drain::Undone => drop(cluster.update(&*node, annotate(json!({LAST_APPLIED_DRAIN: null}))).await?),
+        // Its pods have nowhere to go, and a cordon would keep those that the reboot ends from coming back.
+        Drain::Requested if node::is_control_plane(&node) && cluster.cache::<Node>().list().len() == 1 => {
+            confirmation["metadata"]["annotations"][DRAIN_SKIPPED] = "the cluster has no other node".into();
+            cluster.update(&*node, confirmation).await?;
+            cluster.announce(&*node, "DrainSkipped", "not drained, since the cluster has no other node");
+        }
         Drain::Requested => {
             let (node, remaining) = drain::drain(cluster, &node, Purpose::ConfigUpdate).await?;
             if remaining.is_empty() {
@@ -47,11 +56,20 @@ async fn pass(cluster: &Cluster, key: Key) -> Result<Next, Error> {
             return Ok(Next::After(remaining.retry_after()));
         }
         Drain::Releasing if Purpose::ConfigUpdate.holds(&node) => {
-            let mut patch = confirmation;
-            patch["metadata"]["annotations"][CORDON_ANNOTATION] = Value::Null;
-            patch["spec"] = json!({"unschedulable": null});
-            cluster.update(&*node, patch).await?;
-            cluster.announce(&*node, "Uncordon", "uncordoned");
+            let fresh = cluster.all::<Node>().get(&key.name).await.step(|| format!("read node/{key}"))?;
+            confirmation["metadata"]["annotations"][CORDON_ANNOTATION] = Value::Null;
+            if drain::is_cordon_shared(&fresh) {
+                cluster.update(&*node, confirmation).await?;
+                cluster.announce(
+                    &*node,
+                    "CordonKept",
+                    "left cordoned, since someone else has cordoned it too",
+                );
+            } else {
+                confirmation["spec"] = json!({"unschedulable": null});
+                cluster.update(&*node, confirmation).await?;
+                cluster.announce(&*node, "Uncordon", "uncordoned");
+            }
         }
         Drain::Releasing => drop(cluster.update(&*node, confirmation).await?),
     }

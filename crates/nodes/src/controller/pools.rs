@@ -8,9 +8,12 @@ use drover_kubernetes::{Cluster, Error, Key, Next, Queue, rollout_lease};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 use serde_json::json;
+use tokio::time::Instant;
 
-use super::publish::{Published, Publisher};
+use super::publish::{Published, Publisher, QUIET};
+use crate::maintenance::{self, Closure};
 use crate::node_state::{NodeState, annotation};
 use crate::pool_status::{self, Observed};
 use crate::pools::{self, Membership, Memberships};
@@ -18,6 +21,9 @@ use crate::render;
 use crate::rollout::{self, Decision, Goal};
 
 const POOLS_AT_ONCE: usize = 4;
+
+/// A window opens by the wall clock, which may be set while a timer runs.
+const LONGEST_TIMER: Duration = Duration::from_secs(60);
 
 pub(super) async fn run(cluster: &Cluster) {
     let (pools, configs) = (cluster.cache::<MachineConfigPool>(), cluster.cache::<MachineConfig>());
@@ -35,7 +41,12 @@ pub(super) async fn run(cluster: &Cluster) {
     let (on_config, on_node, on_lease, own) =
         (wake_all.clone(), wake_all.clone(), wake_all.clone(), queue.clone());
     let leases = rollout_lease::watch(cluster);
-    leases.on_change(move |_| on_lease());
+    let lease_changed = Arc::new(Mutex::new(None));
+    let changed = lease_changed.clone();
+    leases.on_change(move |_| {
+        *changed.lock() = Some(Instant::now());
+        on_lease();
+    });
     configs.on_change(move |_| on_config());
     nodes.on_change(move |_| on_node());
     pools.on_change(move |pool| {
@@ -43,7 +54,11 @@ pub(super) async fn run(cluster: &Cluster) {
         wake_all();
     });
     let publisher = Publisher::default();
-    let syncing = || rollout_lease::remaining(&leases.list(), Timestamp::now());
+    // The configs that are generated from a sync's last objects come a moment after it ends.
+    let syncing = || {
+        let afterwards = lease_changed.lock().and_then(|at: Instant| QUIET.checked_sub(at.elapsed()));
+        rollout_lease::remaining(&leases.list(), Timestamp::now()).max(afterwards)
+    };
     queue.run(POOLS_AT_ONCE, |key| pass(cluster, &publisher, key, syncing())).await;
 }
 
@@ -82,6 +97,9 @@ async fn pass(
             _ => {}
         }
     }
+    pass_on_drift_mode(cluster, &pool, &mut members).await?;
+    let now = Timestamp::now();
+    let closure = maintenance::closure(&pool, pools.list().iter().map(Arc::as_ref), now);
     let nodes: Vec<_> = members.iter().map(|node| NodeState::of(node)).collect();
     let mut decision = Decision::default();
     if let (Some(config), Ok(max_unavailable)) =
@@ -89,7 +107,7 @@ async fn pass(
     {
         // A node that started on the old target now would have to reboot again.
         let paused = pool.spec.paused == Some(true) || report.is_settling || syncing.is_some();
-        decision = rollout::decide(Goal { config, max_unavailable, paused }, &nodes);
+        decision = rollout::decide_when(closure.is_none(), Goal { config, max_unavailable, paused }, &nodes);
         for chosen in &decision.start {
             let Some(node) = members.iter().find(|node| node.name_any() == chosen.name) else { continue };
             cluster
@@ -99,8 +117,14 @@ async fn pass(
         }
     }
 
-    let observed = Observed { render: &report, nodes: &nodes, waits: &decision.waits, contested: &contested };
-    let status = Some(pool_status::status(&pool, &observed, Timestamp::now()));
+    let observed = Observed {
+        render: &report,
+        nodes: &nodes,
+        waits: &decision.waits,
+        contested: &contested,
+        closure: closure.as_ref(),
+    };
+    let status = Some(pool_status::status(&pool, &observed, now));
     if status != pool.status {
         let before = std::mem::replace(&mut pool.status, status);
         let pool = cluster.update_status(&pool).await?;
@@ -114,7 +138,25 @@ async fn pass(
             cluster.announce(&pool, "Updated", &format!("every node runs {config}"));
         }
     }
-    Ok(settles_in.or(syncing).map_or(Next::OnChange, Next::After))
+    let opens_in = match closure {
+        Some(Closure::Window(Some(next))) => Some(next.duration_since(now).unsigned_abs().min(LONGEST_TIMER)),
+        _ => None,
+    };
+    Ok(settles_in.or(syncing).or(opens_in).map_or(Next::OnChange, Next::After))
+}
+
+/// An agent reads only its own node.
+async fn pass_on_drift_mode(
+    cluster: &Cluster,
+    pool: &MachineConfigPool,
+    members: &mut [Arc<Node>],
+) -> Result<(), Error> {
+    let mode = pool.annotations().get(annotation::DRIFT).filter(|mode| *mode == annotation::REPAIR);
+    for node in members.iter_mut().filter(|node| node.annotations().get(annotation::DRIFT) != mode) {
+        let patch = json!({"metadata": {"annotations": {annotation::DRIFT: mode}}});
+        *node = Arc::new(cluster.update(&**node, patch).await?);
+    }
+    Ok(())
 }
 
 /// Whether a pool's target and status reflect these configs, which its status alone cannot show.

@@ -15,10 +15,10 @@ use tokio::time::Instant;
 
 use crate::pool_status::RenderReport;
 use crate::render::{self, Rendering};
-use crate::{pools, validate};
+use crate::{pools, retention, validate};
 
 /// How long a pool's configs must stay as they are, so that a burst of changes costs one reboot.
-const QUIET: Duration = Duration::from_secs(1);
+pub(super) const QUIET: Duration = Duration::from_secs(1);
 
 /// The last merge of each pool. A pool has a pass whenever a node changes, and merging each time is waste.
 #[derive(Default)]
@@ -137,6 +137,7 @@ async fn store(cluster: &Cluster, pool: &MachineConfigPool, rendered: &MachineCo
         None => {
             let mut owned = rendered.clone();
             owned.owner_references_mut().extend(pool.controller_owner_ref(&()));
+            owned.finalizers_mut().push(retention::FINALIZER.to_owned());
             cluster.create(&owned).await?;
         }
     }

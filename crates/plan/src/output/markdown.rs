@@ -1,6 +1,6 @@
 //! A report as a comment on a pull request, which starts with what matters most.
 
-use super::{Batch, amount, batches, headline, number, some_of, tally, tame, verdict, whom};
+use super::{Batch, amount, batches, headline, number, some_of, suggestions, tally, tame, verdict, whom};
 use crate::{Consequence, Report};
 
 /// GitHub's limit on a comment is this many characters, and no character is less than a byte.
@@ -51,6 +51,11 @@ impl Page {
             self.text += "#### Consequences\n\n";
             self.each(&report.consequences, "", Self::consequence);
         }
+        let suggestions = suggestions(report);
+        if !suggestions.is_empty() {
+            self.text += "\n#### Suggestions\n\n";
+            self.each(&suggestions, "", |page, yaml| page.block("", "yaml", yaml, page.detail.cause_lines));
+        }
         if !batches.is_empty() {
             self.text +=
                 &format!("\n<details><summary>{}</summary>\n\n", amount(report.objects.len(), "object"));
@@ -97,15 +102,19 @@ impl Page {
     }
 
     fn diff(&mut self, indent: &str, diff: &str, most: usize) {
-        let mut lines: Vec<_> = diff.lines().take(most).map(clipped).collect();
-        let more = diff.lines().count() - lines.len();
+        self.block(indent, "diff", diff, most);
+    }
+
+    fn block(&mut self, indent: &str, language: &str, text: &str, most: usize) {
+        let mut lines: Vec<_> = text.lines().take(most).map(clipped).collect();
+        let more = text.lines().count() - lines.len();
         self.is_cut |= more > 0;
         if lines.is_empty() {
             return;
         }
         lines.extend((more > 0).then(|| format!("@@ and {} @@", amount(more, "more line"))));
         let fence = "`".repeat(lines.iter().map(|line| backticks(line) + 1).fold(3, usize::max));
-        self.text += &format!("{indent}{fence}diff\n");
+        self.text += &format!("{indent}{fence}{language}\n");
         lines.iter().chain([&fence]).for_each(|line| self.text += &format!("{indent}{line}\n"));
     }
 }

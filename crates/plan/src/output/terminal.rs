@@ -1,6 +1,6 @@
 //! A report as lines of text, which end with what matters most.
 
-use super::{Batch, amount, batches, headline, some_of, tally, tame, verdict, whom};
+use super::{Batch, amount, batches, headline, some_of, suggestions, tally, tame, verdict, whom};
 use crate::{Action, Consequence, Effect, Report};
 
 const BOLD: u8 = 1;
@@ -14,6 +14,9 @@ pub fn terminal(report: &Report, colour: bool) -> String {
     let mut page = Page { text: String::new(), colour };
     page.line(0, &[(Some(BOLD), &format!("Plan of {} against {}", report.path, report.against))]);
     page.section("Objects", &batches(report), Page::batch);
+    page.section("Suggestions", &suggestions(report), |page, yaml| {
+        yaml.lines().for_each(|line| page.line(2, &[(line.starts_with('#').then_some(QUIET), line)]));
+    });
     page.section("Consequences", &report.consequences, Page::consequence);
     page.section("Notes", &report.notes, |page, note| page.line(2, &[(Some(YELLOW), note)]));
     page.text.push('\n');

@@ -38,6 +38,16 @@ pub fn file_config(name: &str, path: &str, text: &str) -> Value {
     config(name, json!({"storage": {"files": [file(path, text)]}}))
 }
 
+/// The cluster's MachineConfiguration.
+pub fn disruption_policy(policy: Value) -> Value {
+    json!({
+        "apiVersion": "operator.openshift.io/v1",
+        "kind": "MachineConfiguration",
+        "metadata": {"name": "cluster"},
+        "spec": {"nodeDisruptionPolicy": policy},
+    })
+}
+
 /// A Deployment or DaemonSet in `default`, whose pods have the label `app`.
 pub fn workload(kind: &str, app: &str) -> Value {
     let pod = json!({"containers": [{"name": "main", "image": "registry.example/app"}]});
