@@ -61,6 +61,12 @@ pub fn reached(pool: &MachineConfigPool) -> Option<&str> {
     pool.status.as_ref()?.configuration.as_ref()?.rendered.name.as_deref().filter(|name| !name.is_empty())
 }
 
+/// Whether a pool has been rendered from no configs, so that it asks nothing of its nodes.
+pub fn is_empty(pool: &MachineConfigPool) -> bool {
+    target(pool).is_some()
+        && pool.spec.configuration.iter().all(|configuration| configuration.source.is_empty())
+}
+
 /// The rendered config that a new node starts with. A target that no node has survived yet, or that one has
 /// rolled back from, is not risked.
 pub fn config_for_new_nodes(pool: &MachineConfigPool) -> Option<&str> {

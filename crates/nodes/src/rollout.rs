@@ -116,7 +116,7 @@ pub fn assess(node: &NodeState, pool: Option<&MachineConfigPool>) -> (Health, St
     let is_behind = pool.and_then(pools::target).is_some_and(|config| !node.runs(config));
     match wait_of(node) {
         Some(Wait::Failing | Wait::RolledBack) => (Health::Degraded, node.reason.clone()),
-        Some(Wait::NoAgent) if pool.is_none() => (Health::Healthy, String::new()),
+        Some(Wait::NoAgent) if pool.is_none_or(pools::is_empty) => (Health::Healthy, String::new()),
         Some(wait) => (Health::Progressing, format!("It {wait}")),
         None if !is_behind => (Health::Healthy, String::new()),
         None if pool.is_some_and(|pool| pool.spec.paused == Some(true) || pool_status::is_closed(pool)) => {

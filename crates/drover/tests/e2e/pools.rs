@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::objects::{disruption_policy, file_config, machine_set, strict_budget, workload};
-use crate::support::{Cluster, Fleet, Kubectl, Running, Scratch, assert_has, condition, drover, until};
+use crate::support::{Cluster, Fleet, Kubectl, Running, Scratch, assert_has, condition, drover, name, until};
 
 const WINDOW: &str = "drover.dev/maintenance-window";
 
@@ -42,7 +42,7 @@ fn plan_suggests_a_policy_and_plan_check_and_apply_all_follow_it() {
 
     let special = json!({"files": [{"path": "/etc/a", "actions": [{"type": "Special"}]}]});
     scratch.save("new/policy.yaml", &disruption_policy(special));
-    assert_has(&scratch.drover("config apply --root root new").refusal(), "new/policy.yaml:1:");
+    assert_has(&scratch.drover("config apply --root root new").refusal(), "new/policy.yaml:9:");
 }
 
 #[test]
@@ -117,6 +117,27 @@ fn a_fleet_follows_its_policy_its_window_a_veto_and_an_administrators_cordon() {
     }
     let left = until(|| kubectl.run("get mc -o name"), |names| !names.contains(&first));
     assert_has(&left, &target);
+
+    // A node that no pool picks has no history, like one of kubeadm's.
+    let nothing = json!({"matchExpressions": [{"key": "absent", "operator": "Exists"}]});
+    kubectl.patch("mcp/worker", &json!({"spec": {"nodeSelector": nothing}}));
+    kubectl.run("scale machineset/worker --replicas=3");
+    let is_fresh = |node: &&Value| {
+        let annotations = &node["metadata"]["annotations"];
+        annotations[upstream("state")] == "Done" && annotations[upstream("currentConfig")].is_null()
+    };
+    let fresh = until(|| kubectl.list("nodes").iter().find(is_fresh).map(name), Option::is_some).unwrap();
+    let log = fleet.host_file(&fresh, "/var/log/hollow.log");
+    kubectl.run(&format!("label node/{fresh} node-role.kubernetes.io/control-plane="));
+    let master = fleet.target("master");
+    let enrolled = until(
+        || kubectl.get(&format!("node/{fresh}"))["metadata"]["annotations"].take(),
+        |annotations| {
+            annotations[upstream("currentConfig")] == master && annotations[upstream("state")] == "Done"
+        },
+    );
+    assert_eq!(enrolled[upstream("desiredDrain")], Value::Null);
+    assert_eq!(fleet.host_file(&fresh, "/var/log/hollow.log"), log);
 }
 
 /// The nodes here have no kubelet and no agent: the test writes what an agent would.
@@ -162,9 +183,9 @@ fn a_kubeadm_cluster_of_an_earlier_release_is_covered_and_never_drained_into_a_d
     let pools = until(
         || kubectl.list("mcp"),
         |pools| {
-            pools
-                .iter()
-                .all(|pool| pool["status"]["machineCount"] == 1 && pool["spec"]["configuration"].is_object())
+            pools.iter().all(|pool| {
+                pool["status"]["updatedMachineCount"] == 1 && pool["spec"]["configuration"].is_object()
+            })
         },
     );
     ask("node/plain", "drain-a");

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::publish::{Published, Publisher, QUIET};
 use crate::maintenance::{self, Closure};
-use crate::node_state::{NodeState, annotation};
+use crate::node_state::{Activity, NodeState, annotation};
 use crate::pool_status::{self, Observed};
 use crate::pools::{self, Membership, Memberships};
 use crate::render;
@@ -100,7 +100,7 @@ async fn pass(
     pass_on_drift_mode(cluster, &pool, &mut members).await?;
     let now = Timestamp::now();
     let closure = maintenance::closure(&pool, pools.list().iter().map(Arc::as_ref), now);
-    let nodes: Vec<_> = members.iter().map(|node| NodeState::of(node)).collect();
+    let nodes: Vec<_> = members.iter().map(|node| state_in(&pool, node)).collect();
     let mut decision = Decision::default();
     if let (Some(config), Ok(max_unavailable)) =
         (pools::target(&pool), pools::max_unavailable(&pool, nodes.len()))
@@ -143,6 +143,16 @@ async fn pass(
         _ => None,
     };
     Ok(settles_in.or(syncing).or(opens_in).map_or(Next::OnChange, Next::After))
+}
+
+/// An empty pool does not wait for a node that has no agent, as in a cluster that uses drover for other things.
+fn state_in(pool: &MachineConfigPool, node: &Node) -> NodeState {
+    let state = NodeState::of(node);
+    if state.activity.is_some() || !pools::is_empty(pool) {
+        return state;
+    }
+    let config = pools::target(pool).map(str::to_owned);
+    NodeState { current: config.clone(), desired: config, activity: Some(Activity::Done), ..state }
 }
 
 /// An agent reads only its own node.
