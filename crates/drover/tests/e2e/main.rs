@@ -17,6 +17,7 @@ mod offline;
 mod plan;
 mod plan_live;
 mod policies;
+mod pools;
 mod render;
 mod rollouts;
 mod source;
