@@ -11,6 +11,9 @@ mod condition;
 pub mod config;
 pub mod machine;
 pub mod machine_config;
+pub mod machine_configuration;
+pub mod mirrors;
+pub mod node_settings;
 pub mod operator;
 mod parts;
 pub mod policy;
@@ -25,11 +28,20 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 pub use parts::{Reference, Status};
 
+/// How many of [`node_crds`], from the first, every release has installed. The controllers can do without the rest.
+pub const ESSENTIAL_NODE_CRDS: usize = 2;
+
 /// The CRDs of node configuration.
 pub fn node_crds() -> Vec<CustomResourceDefinition> {
     vec![
         schemas::with_optional_spec(machine_config::MachineConfig::crd()),
         machine_config::MachineConfigPool::crd(),
+        schemas::with_optional_spec(machine_configuration::MachineConfiguration::crd()),
+        node_settings::KubeletConfig::crd(),
+        node_settings::ContainerRuntimeConfig::crd(),
+        schemas::with_any_status(schemas::with_optional_spec(mirrors::ImageDigestMirrorSet::crd())),
+        schemas::with_any_status(schemas::with_optional_spec(mirrors::ImageTagMirrorSet::crd())),
+        schemas::with_optional_spec(mirrors::ImageContentSourcePolicy::crd()),
     ]
 }
 

@@ -9,6 +9,7 @@ use drover_api::machine_config::{MachineConfig, ROLE_LABEL};
 use drover_manifest::{Diagnostic, Diagnostics, Severity, counted, is_subdomain, printable, to_yaml};
 use drover_nodes::disk::{self, Disk};
 use drover_nodes::disruption::{self, BootSettings, Disruption};
+use drover_nodes::policy::Policy;
 use drover_nodes::{pools, render};
 use kube::ResourceExt;
 use serde_json::json;
@@ -62,7 +63,7 @@ pub struct Target {
 pub fn run(command: Command) -> anyhow::Result<Outcome> {
     match command {
         Command::Render { pool, output, paths } => {
-            let config = json!(rendered(&paths, Some(&pool))?);
+            let config = json!(rendered(&paths, Some(&pool))?.0);
             match output {
                 ObjectFormat::Yaml => terminal::print(&to_yaml(&config)?)?,
                 ObjectFormat::Json => terminal::print_json(&config)?,
@@ -74,7 +75,8 @@ pub fn run(command: Command) -> anyhow::Result<Outcome> {
     }
 }
 
-fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<MachineConfig> {
+/// The merged config, and the input's disruption policy.
+fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<(MachineConfig, Policy)> {
     if let Some(name) = pool.filter(|name| !is_subdomain(name)) {
         bail!("`{}` cannot be a pool's name", printable(name));
     }
@@ -82,6 +84,8 @@ fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<MachineConf
     let roles: BTreeSet<_> =
         input.configs.iter().filter_map(|config| config.labels().get(ROLE_LABEL).cloned()).collect();
     let known = printable(&roles.iter().cloned().collect::<Vec<_>>().join(", "));
+    let name = pool.or(roles.first().map(String::as_str)).unwrap_or(pools::WORKER);
+    input.generate(name, pool.is_none());
     let picker = pool.map(|name| input.pool(name));
     let is_declared = input.pools.iter().any(|declared| declared.metadata.name.as_deref() == pool);
     // A slip in a path or a name must not look like a wish to remove every config.
@@ -108,12 +112,11 @@ fn rendered(paths: &[PathBuf], pool: Option<&str>) -> anyhow::Result<MachineConf
         ),
         _ => None,
     };
-    let name = pool.or(roles.first().map(String::as_str)).unwrap_or(pools::WORKER);
     let is_clear = fault.is_none() && (picker.is_some() || roles.len() <= 1);
     let config = is_clear.then(|| input.render(name, picker.as_ref())).flatten();
     input.diagnostics.extend(fault);
     terminal::report(&input.diagnostics)?;
-    config.context("the configs cannot be merged")
+    Ok((config.context("the configs cannot be merged")?, input.policy))
 }
 
 /// Prints each reason for a refusal on a line of its own.
@@ -130,7 +133,7 @@ fn tell_all(severity: Severity, messages: impl Iterator<Item = String>) {
 }
 
 fn apply(target: &Target, is_dry_run: bool) -> anyhow::Result<Outcome> {
-    let config = rendered(&target.paths, target.pool.as_deref())?;
+    let (config, policy) = rendered(&target.paths, target.pool.as_deref())?;
     let (name, disk) = (config.name_any(), Disk::open(&target.root)?);
     let mut notes = Vec::new();
     if !is_dry_run && disk.recover()? {
@@ -146,6 +149,8 @@ fn apply(target: &Target, is_dry_run: bool) -> anyhow::Result<Outcome> {
     let mut skipped: BTreeSet<_> =
         disruption::first_boot_only(&Default::default(), &config.spec).into_iter().collect();
     skipped.extend(boot.differences(&BootSettings::default()).into_iter().map(str::to_owned));
+    let users = config.spec.config.iter().filter_map(|config| config["passwd"]["users"].as_array()).flatten();
+    skipped.extend(users.filter(|user| user["passwordHash"].is_string()).map(|_| "passwordHash".to_owned()));
     notes.extend(skipped.iter().map(|field| format!("`{field}` is not applied, since it is not a file")));
     notes.extend(plan.notes().map(str::to_owned));
     if !disk.sets_owners() && !plan.changes.is_empty() {
@@ -153,7 +158,7 @@ fn apply(target: &Target, is_dry_run: bool) -> anyhow::Result<Outcome> {
     }
     tell_all(Severity::Warning, notes.iter().cloned());
 
-    let cost = Disruption::of(&before, &boot, &plan.changes);
+    let cost = Disruption::under(&policy, &before, &boot, &plan.changes);
     if target.output == Format::Json {
         let report = json!({"config": name, "dryRun": is_dry_run, "changes": plan.changes, "disruption": cost, "warnings": notes});
         return terminal::print_json(&report).map(|()| Outcome::Success);
@@ -169,7 +174,7 @@ fn apply(target: &Target, is_dry_run: bool) -> anyhow::Result<Outcome> {
 }
 
 fn verify(target: &Target) -> anyhow::Result<Outcome> {
-    let config = rendered(&target.paths, target.pool.as_deref())?;
+    let (config, _) = rendered(&target.paths, target.pool.as_deref())?;
     let (name, verdict) =
         (config.name_any(), Disk::open(&target.root)?.verify(&config.spec).map_err(explained)?);
     let differences = verdict.differences;

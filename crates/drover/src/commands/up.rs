@@ -19,6 +19,7 @@ use drover_toolchain::Toolchain;
 
 use self::progress::Progress;
 use super::{Format, Outcome, stop_request};
+use crate::config_server::ConfigServer;
 use crate::connection::{Connection, DEFAULT_STATE};
 use crate::gitops::Rendering;
 use crate::hollow::{HollowProvider, NodeAgent};
@@ -51,6 +52,8 @@ pub struct Arguments {
     repo_root: Option<PathBuf>,
     #[command(flatten)]
     rendering: Rendering,
+    #[command(flatten)]
+    server: ConfigServer,
     /// How the status is printed
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -58,6 +61,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut stop = std::pin::pin!(stop_request()?);
+    arguments.server.refuse_beyond_loopback()?;
     let options = Options { repo_root: arguments.repo_root.clone(), ..arguments.rendering.options() };
     let source =
         arguments.source.as_deref().map(|path| Source::open(path, &arguments.place, &options)).transpose()?;
@@ -113,7 +117,7 @@ async fn serve(
 ) -> anyhow::Result<Outcome> {
     let cluster = Connection::through(&state.kubeconfig()).open().await?;
     let prepare = async |subsystem: Subsystem| {
-        let foreign = match crds::ownership(&cluster, &subsystem.crds()).await? {
+        let foreign = match crds::ownership(&cluster, &subsystem.essential_crds()).await? {
             // A source may have brought its own.
             crds::Ownership::Foreign(crd)
                 if ![Subsystem::Nodes, Subsystem::Machines].contains(&subsystem) =>
@@ -124,7 +128,7 @@ async fn serve(
                 );
                 Some(subsystem)
             }
-            _ => crds::install(&cluster, &subsystem.crds()).await.map(|()| None)?,
+            _ => subsystem.install(&cluster).await.map(|_| None)?,
         };
         subsystem.create_built_ins(&cluster, NAMESPACE).await.map(|()| foreign)
     };
@@ -171,6 +175,7 @@ async fn run_fleet(
     let parts: Vec<_> = Part::ALL.into_iter().filter(is_ours).collect();
     let operators = crate::operators::settings(state.path().join("bundles"), !arguments.live);
     let progress = Progress { cluster, fleet: &fleet, operators: operators.backlog.clone(), arguments };
+    let server = arguments.server.start(cluster).await?;
     let follow = async {
         if arguments.once {
             progress.until_converged(Duration::from_secs(arguments.timeout.into())).await
@@ -180,6 +185,7 @@ async fn run_fleet(
     };
     tokio::select! {
         outcome = follow => outcome,
+        failure = server => Err(failure),
         failure = plane.exited() => Err(failure.into()),
         failure = subsystems::run(cluster, &parts, providers, None, Some(operators), !arguments.live) => Err(failure),
         _ = fleet.run_pods() => bail!("pods are no longer simulated"),

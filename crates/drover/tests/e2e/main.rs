@@ -1,12 +1,14 @@
 //! drover as its users run it: the binary, a real control plane and the real kubectl.
 #![cfg(test)]
 
+mod agent;
 mod bundles;
 mod check;
 mod clusters;
 mod drift;
 mod existing_cluster;
 mod fips;
+mod generated;
 mod gitops;
 mod hosts;
 mod kustomize;
@@ -19,6 +21,7 @@ mod operators;
 mod plan;
 mod plan_live;
 mod policies;
+mod pools;
 mod render;
 mod rollouts;
 mod sample_bundle;
