@@ -62,9 +62,9 @@ pub(super) fn for_first_boot(rendered: &MachineConfig, spec: Spec) -> Result<Val
         or(&mut file["mode"], 0o644.into());
         or(&mut file["contents"]["source"], "data:,".into());
     }
-    for directory in &mut directories {
-        or(&mut directory["mode"], 0o755.into());
-        ["user", "group"].into_iter().for_each(|owner| or(&mut directory[owner], json!({"id": 0})));
+    directories.iter_mut().for_each(|directory| or(&mut directory["mode"], 0o755.into()));
+    for node in directories.iter_mut().chain(&mut links).filter(|node| node["hard"] != true) {
+        ["user", "group"].into_iter().for_each(|owner| or(&mut node[owner], json!({"id": 0})));
     }
     files.iter_mut().chain(&mut links).for_each(|node| node["overwrite"] = true.into());
     for (name, nodes) in [("files", files), ("directories", directories), ("links", links)] {

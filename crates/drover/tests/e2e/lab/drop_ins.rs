@@ -45,8 +45,8 @@ fn confined(scratch: &TempDir, words: &str) -> String {
 
 #[test]
 fn the_kubelet_lays_the_drop_in_over_its_own_config_with_the_flags_that_the_unit_gives_it() {
-    let own = "{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, maxPods: 50, \
-               clusterDomain: own.example, systemReserved: {cpu: 1m}}";
+    let own = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 50\n\
+               clusterDomain: own.example\nsystemReserved: {cpu: 1m}\n";
     let settings = json!({"maxPods": 9, "clusterDomain": "", "systemReserved": {"memory": "1Gi"}, "syncFrequency": "7s"});
     let mut config = kubelet_config("a", settings);
     config["spec"]["logLevel"] = 5.into();
@@ -77,11 +77,14 @@ fn the_kubelet_lays_the_drop_in_over_its_own_config_with_the_flags_that_the_unit
 
 #[test]
 fn containerd_imports_the_log_level_and_keeps_its_own_settings() {
-    let own = "version = 2\nimports = [\"conf.d/*.toml\"]\n[plugins.\"io.containerd.grpc.v1.cri\"]\nsandbox_image = \"own\"\n";
-    let config = runtime_config(json!({"logLevel": "trace"}));
-    let scratch = applied(&[("etc/containerd/config.toml", own)], &[config], &["containerd"]);
-    let main = scratch.path().join("root/etc/containerd/config.toml");
-    let dump = confined(&scratch, &format!("./containerd --config {} config dump", main.display()));
+    let scratch =
+        applied(&[("etc/hostname", "a")], &[runtime_config(json!({"logLevel": "trace"}))], &["containerd"]);
+    let imports = json!([scratch.path().join("root/etc/containerd/conf.d/*.toml")]);
+    let own = format!(
+        "version = 2\nimports = {imports}\n[plugins.\"io.containerd.grpc.v1.cri\"]\nsandbox_image = \"own\"\n"
+    );
+    fs::write(scratch.path().join("config.toml"), own).unwrap();
+    let dump = confined(&scratch, "./containerd --config config.toml config dump");
     ["level = \"trace\"", "version = 2", "sandbox_image = \"own\""]
         .into_iter()
         .for_each(|part| assert_has(&dump, part));
@@ -118,7 +121,7 @@ fn containerd_and_cri_os_library_try_the_mirrors_in_order_and_never_a_blocked_re
                 "./ctr --debug --address absent content fetch-object --hosts-dir root/etc/containerd/certs.d {image}"
             ),
         );
-        let requests = log.lines().filter(|line| line.contains("do request"));
+        let requests = log.lines().filter(|line| line.contains("msg=\"do request\""));
         let asked = requests.filter_map(|line| {
             Some(line.split_once("://127.0.0.1:")?.1.split_once("/manifests/")?.0.replace("/v2", ""))
         });

@@ -111,17 +111,16 @@ fn apply_presets(scratch: &TempDir) {
 
 #[test]
 fn on_random_configs_apply_leaves_the_same_tree_as_ignition() {
-    for seed in 0..std::env::var("TEST_SEEDS").map_or(40, |count| count.parse().unwrap()) {
+    for seed in 0..std::env::var("TEST_SEEDS").map_or(100, |count| count.parse().unwrap()) {
         let config = config("random", random_config::config(seed));
         let (ours, theirs) = (random_config::host(), random_config::host());
-        println!("seed {seed}");
         config_command(&ours, "apply", &config).exited(0);
         run_ignition(&theirs, &config["spec"]["config"]);
         apply_presets(&theirs);
         let (ours, theirs) = (snapshot(&ours), snapshot(&theirs));
         let differing = ours.keys().chain(theirs.keys()).filter(|path| ours.get(*path) != theirs.get(*path));
         let differences = Vec::from_iter(differing.map(|path| (path, ours.get(path), theirs.get(path))));
-        assert!(differences.is_empty(), "{differences:#?}\n{config}");
+        assert!(differences.is_empty(), "seed {seed}: {differences:#?}\n{config}");
     }
 }
 
@@ -132,11 +131,11 @@ fn a_root_that_ignition_writes_from_the_config_server_is_already_on_its_config()
     let files = json!([
         file("/etc/new", "new"),
         {"path": "/etc/file0", "overwrite": false, "contents": text("replaced")},
-        {"path": "/etc/file1", "append": [text("added")]},
+        {"path": "/etc/file1", "user": {"name": "web"}, "contents": text("one"), "append": [text("added")]},
         {"path": "/srv/file2"},
     ]);
     let own = json!({
-        "storage": {"files": files, "links": [{"path": "/etc/file3", "target": "new"}], "directories": [{"path": "/srv"}]},
+        "storage": {"files": files, "links": [{"path": "/etc/file3", "target": "file1"}], "directories": [{"path": "/srv"}]},
         "systemd": {"units": [{"name": "a.service", "enabled": true, "contents": unit}]},
         "passwd": {"users": [{"name": "web", "sshAuthorizedKeys": ["ssh-ed25519 AAAA one", "ssh-ed25519 BBBB two"]}]},
     });

@@ -59,7 +59,12 @@ pub fn config(seed: u64) -> Value {
         Some(file) if rng.bool() => {
             *link = json!({"path": link["path"], "target": file["path"], "hard": true})
         }
-        _ => link["target"] = json!(rng.choice(["/etc/file0", "../absent", "file1", "/"])),
+        _ => {
+            link["target"] = json!(rng.choice(["/etc/file0", "../absent", "file1", "/"]));
+            for owner in ["user", "group"] {
+                link[owner] = json!({"id": rng.choice([0, 77])});
+            }
+        }
     });
     let units: Vec<_> = (0..rng.u8(..4)).map(|number| unit(rng, number)).collect();
     json!({"storage": {"files": files, "directories": directories, "links": links}, "systemd": {"units": units}})
