@@ -22,6 +22,7 @@ use crate::pools::{self, MASTER, Membership, Memberships, WORKER};
 const GROUP: &str = "machineconfiguration.openshift.io";
 const CONFIG: Kind = (GROUP, "MachineConfig");
 const POOL: Kind = (GROUP, "MachineConfigPool");
+const SETTINGS: Kind = ("operator.openshift.io", "MachineConfiguration");
 const NODE: Kind = ("", "Node");
 
 /// What [`of`] must see of a live cluster.
@@ -35,7 +36,7 @@ pub const NEEDS: Needs = Needs {
         SOURCES[2].0,
         SOURCES[4].0,
     ],
-    kinds: &[CONFIG, POOL, NODE, SOURCES[0], SOURCES[1], SOURCES[2], SOURCES[3], SOURCES[4]],
+    kinds: &[CONFIG, POOL, SETTINGS, NODE, SOURCES[0], SOURCES[1], SOURCES[2], SOURCES[3], SOURCES[4]],
 };
 
 /// Whether a change to this object can reboot a node.
@@ -45,7 +46,7 @@ pub fn concerns(id: &Id) -> bool {
 
 /// Whether this object has a say in what other changes do.
 pub fn is_modelled(id: &Id) -> bool {
-    [CONFIG, POOL].iter().any(|(group, kind)| id.is(group, kind))
+    [CONFIG, POOL, SETTINGS].iter().any(|(group, kind)| id.is(group, kind))
 }
 
 /// The defaults of a pool that cannot be deleted, if this is one.
@@ -71,8 +72,12 @@ pub fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
         );
     }
     let is_relabelled = census.nodes.iter().any(|nodes| nodes.old != nodes.new);
-    let changes: Vec<_> = comparison.changes.iter().filter(|change| is_modelled(change.id())).collect();
+    let changes: Vec<_> = comparison.changes_to(CONFIG).chain(comparison.changes_to(POOL)).collect();
     if changes.is_empty() && !is_relabelled {
+        // A policy alone moves no node, but may be refused.
+        for object in comparison.changes_to(SETTINGS).filter_map(|change| change.new.as_ref()) {
+            found.extend(side::policy_of(object).err().map(|refusal| *refusal));
+        }
         return found;
     }
     if let Some((_, kind)) = [CONFIG, POOL].into_iter().find(|kind| comparison.is_blind_to(*kind)) {
@@ -133,6 +138,7 @@ pub fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
             if each.effect != Effect::Refused {
                 (each.effect, each.when, each.summary) =
                     (Effect::Nothing, When::Synced, "it has no nodes to update".into());
+                each.suggestion = None;
                 each.causes =
                     each.causes.into_iter().map(|cause| Cause { diff: String::new(), ..cause }).collect();
             }
