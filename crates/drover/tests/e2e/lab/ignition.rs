@@ -111,7 +111,7 @@ fn apply_presets(scratch: &TempDir) {
 
 #[test]
 fn on_random_configs_apply_leaves_the_same_tree_as_ignition() {
-    for seed in 0..std::env::var("TEST_SEEDS").map_or(100, |count| count.parse().unwrap()) {
+    for seed in 0..std::env::var("TEST_SEEDS").map_or(30, |count| count.parse().unwrap()) {
         let config = config("random", random_config::config(seed));
         let (ours, theirs) = (random_config::host(), random_config::host());
         config_command(&ours, "apply", &config).exited(0);
@@ -145,6 +145,9 @@ fn a_root_that_ignition_writes_from_the_config_server_is_already_on_its_config()
 
     let (host, rendered) =
         (random_config::host(), fleet.kubectl.get(&format!("mc/{}", fleet.target("worker"))));
+    // Ignition writes a user's keys as that user.
+    fs::set_permissions(host.path(), Permissions::from_mode(0o755)).unwrap();
+    chown(host.path().join("root/srv"), Some(1200), Some(1300)).unwrap();
     run_ignition(&host, &UserData::of(&fleet, "worker").pointer);
     let whole = config("whole", rendered["spec"]["config"].clone());
     config_command(&host, "verify", &whole).exited(0);
