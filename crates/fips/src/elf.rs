@@ -21,6 +21,33 @@ pub(crate) struct Machine {
     pub is_big_endian: bool,
 }
 
+/// Architectures as images spell them, with their ELF numbers and whether they are big-endian.
+const ARCHITECTURES: [(&str, u16, bool); 9] = [
+    ("386", 3, false),
+    ("amd64", 62, false),
+    ("arm", 40, false),
+    ("arm64", 183, false),
+    ("loong64", 258, false),
+    ("ppc64", 21, true),
+    ("ppc64le", 21, false),
+    ("riscv64", 243, false),
+    ("s390x", 22, true),
+];
+
+impl Machine {
+    pub fn architecture(self) -> Option<&'static str> {
+        let own = (self.number, self.is_big_endian);
+        ARCHITECTURES.into_iter().find(|&(_, number, order)| (number, order) == own).map(|(name, ..)| name)
+    }
+
+    /// Whether it is known that a host of this architecture cannot run it.
+    pub fn is_foreign_to(self, host: &str) -> bool {
+        let own = self.architecture().unwrap_or_default();
+        let is_native = own == host || matches!((own, host), ("386", "amd64") | ("arm", "arm64"));
+        !is_native && ARCHITECTURES.iter().any(|(name, ..)| *name == host)
+    }
+}
+
 struct Segment {
     address: u64,
     extent: Extent,
@@ -33,6 +60,8 @@ pub(crate) struct Elf {
     pub is_program: bool,
     /// Whether it names no loader.
     pub is_static: bool,
+    /// The path of its loader, or empty.
+    pub loader: String,
     /// The libraries of OpenSSL that the loader must find for it.
     pub needed: Vec<String>,
     /// Where it tells the loader to look first, with colons between.
@@ -85,6 +114,7 @@ impl Elf {
             },
             is_program: kind == elf::ET_EXEC,
             is_static: !programs.iter().any(|program| program.p_type(endian) == elf::PT_INTERP),
+            loader: String::new(),
             needed: Vec::new(),
             run_path: String::new(),
             dynamic_names: 0..0,
@@ -103,6 +133,9 @@ impl Elf {
                 });
             } else if size > 0 && program.p_type(endian) == elf::PT_DYNAMIC {
                 dynamic = contents.extent(offset, size)?;
+            } else if size > 0 && program.p_type(endian) == elf::PT_INTERP {
+                let extent = contents.extent(offset, size)?;
+                elf.loader = text(terminated(&contents.head(extent, limits::NAME_BYTES)?));
             }
         }
         elf.check_segments()?;

@@ -35,11 +35,19 @@ pub(crate) enum File {
 pub(crate) struct Program {
     pub machine: Machine,
     pub is_static: bool,
+    pub loader: String,
     /// Without section headers, it may be packed, and then what it runs cannot be seen.
     pub has_sections: bool,
     pub needed: Vec<String>,
     pub run_path: String,
     pub language: Language,
+}
+
+impl Program {
+    /// Whether its cryptography is in Go's own module, which its environment can turn off.
+    pub fn uses_go_module(&self) -> bool {
+        matches!(&self.language, Language::Go(go) if go.uses_crypto && go.is_native())
+    }
 }
 
 #[derive(Debug)]
@@ -164,6 +172,6 @@ fn program(contents: &mut Contents, elf: Elf) -> Result<Program, Unreadable> {
         None => Rust::read(contents, &elf)?.map_or(Language::Other, Language::Rust),
     };
     let has_sections = elf.has_sections();
-    let Elf { machine, is_static, needed, run_path, .. } = elf;
-    Ok(Program { machine, is_static, has_sections, needed, run_path, language })
+    let Elf { machine, is_static, loader, needed, run_path, .. } = elf;
+    Ok(Program { machine, is_static, loader, has_sections, needed, run_path, language })
 }

@@ -8,11 +8,12 @@ use crate::exceptions::Applicable;
 use crate::file::{File, Interest, Language, Program};
 use crate::go::{Backend, Go};
 use crate::libcrypto::{Need, Supply};
-use crate::root::{Environment, shown};
+use crate::root::{Environment, shown, turns_go_module_off};
 use crate::rust::Rust;
 use crate::{Exceptions, Finding, Kind, Level, Root, Rule, Scanned, Target};
 
 const RELEASE_FILE: &str = "etc/redhat-release";
+const CATALOG_LABEL: &str = "operators.operatorframework.io.index.configs.v1";
 
 /// A broken rule, with words that follow the program's name.
 type Breach = (Rule, String);
@@ -20,16 +21,43 @@ type Breach = (Rule, String);
 impl Root {
     /// Judges every program, and the libraries that they would get.
     pub fn scan(&self, name: &str, kind: Kind, exceptions: &Exceptions) -> Target {
-        let exceptions =
-            exceptions.applicable(self.config.labels.get("com.redhat.component").map(String::as_str));
+        let exceptions = self.applicable(exceptions);
         let environment = self.environment(&[]);
         let programs = self.files.iter().filter_map(|(path, file)| {
-            let libraries = |program: &Program| self.library_breaches(path, program, &environment);
+            let surroundings = |program: &Program| {
+                let mut breaches = self.library_breaches(path, program, &environment);
+                if program.uses_go_module() && turns_go_module_off(&environment) {
+                    let message = "has Go's FIPS module turned off by GODEBUG in the image's environment";
+                    breaches.push((Rule::GoFIPSTurnedOff, message.to_owned()));
+                }
+                breaches
+            };
             let is_candidate = matches!(file, File::Program(_) | File::Unreadable(_));
             (is_candidate && !exceptions.skips(path))
-                .then(|| judge(shown(path), file, libraries, |rule| exceptions.excuses(path, rule)))?
+                .then(|| judge(shown(path), file, surroundings, |rule| exceptions.excuses(path, rule)))?
         });
-        Target::new(name, kind, programs.collect(), self.distribution(&exceptions).into_iter().collect())
+        let programs = Vec::from_iter(programs);
+        let mut findings = self.omissions(&programs, &exceptions);
+        findings.extend(self.distribution(&exceptions));
+        Target {
+            architecture: Some(printable(&self.config.architecture)).filter(|name| !name.is_empty()),
+            other_platforms: self.config.other_platforms.iter().map(|name| printable(name)).collect(),
+            ..Target::new(name, kind, programs, findings)
+        }
+    }
+
+    /// What a verdict on these programs leaves unsaid.
+    fn omissions(&self, programs: &[Scanned], exceptions: &Applicable) -> Vec<Finding> {
+        let is_catalog = self.config.labels.contains_key(CATALOG_LABEL);
+        let all = [
+            (programs.is_empty(), Rule::NothingScanned, "has no program to scan"),
+            (is_catalog, Rule::BundlesUnchecked, "is a catalog, whose bundles must be scanned themselves"),
+        ];
+        let mut findings = Vec::new();
+        for (_, rule, message) in all.into_iter().filter(|(applies, ..)| *applies) {
+            findings.push(Finding::new(rule, message.to_owned(), exceptions.excuses(Path::new("/"), rule)));
+        }
+        findings
     }
 
     fn library_breaches(&self, path: &Path, program: &Program, environment: &Environment) -> Vec<Breach> {
@@ -75,14 +103,14 @@ impl Target {
 fn judge(
     path: String,
     file: &File,
-    libraries: impl Fn(&Program) -> Vec<Breach>,
+    surroundings: impl Fn(&Program) -> Vec<Breach>,
     is_excused: impl Fn(Rule) -> bool,
 ) -> Option<Scanned> {
     let (language, breaches) = match file {
         File::Unreadable(cause) => (None, vec![(Rule::Unreadable, format!("cannot be read: {cause}"))]),
         File::Program(program) => {
             let linkage = program.is_static.then(|| (Rule::NotDynLinked, STATIC.to_owned()));
-            let linkage = linkage.into_iter().chain(libraries(program)).collect();
+            let linkage = linkage.into_iter().chain(surroundings(program)).collect();
             match &program.language {
                 Language::Go(go) => (Some(printable(&go.build.version)), go_breaches(go, linkage)),
                 Language::Rust(rust) => (Some("rust".to_owned()), rust_breaches(rust, linkage)),

@@ -4,6 +4,7 @@
 //! [`Root::scan`], whether every program keeps to a FIPS module, and [`Root::start`], the narrower question of
 //! whether one container would start on a host in FIPS mode.
 
+mod container;
 mod contents;
 mod elf;
 mod exceptions;

@@ -77,15 +77,22 @@ pub struct Container {
     /// What FIPS mode does to it.
     #[serde(flatten)]
     pub start: Start,
+    /// Those about its command and its own environment. Their messages stand alone.
+    pub findings: Vec<Finding>,
 }
 
 /// One file, directory or image.
 #[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Target {
     /// As it was given.
     pub name: String,
     /// What it is.
     pub kind: Kind,
+    /// That of the image which was scanned, if it names one.
+    pub architecture: Option<String>,
+    /// Those of a multi-architecture image that were not scanned.
+    pub other_platforms: Vec<String>,
     /// The worst of its parts.
     pub verdict: Verdict,
     /// Those about it as a whole.
@@ -138,7 +145,16 @@ impl Target {
     pub(crate) fn new(name: &str, kind: Kind, programs: Vec<Scanned>, findings: Vec<Finding>) -> Self {
         let verdicts = programs.iter().map(|program| program.verdict);
         let verdict = worst(verdicts.chain(findings.iter().map(Finding::verdict)));
-        Self { name: printable(name), kind, verdict, findings, programs, containers: Vec::new() }
+        Self {
+            name: printable(name),
+            kind,
+            architecture: None,
+            other_platforms: Vec::new(),
+            verdict,
+            findings,
+            programs,
+            containers: Vec::new(),
+        }
     }
 
     /// An image that could not be read. `cause` is already safe for a terminal.
@@ -149,14 +165,22 @@ impl Target {
     }
 
     /// Records a container. One that would not start fails the image, whatever the exceptions say.
-    pub fn add_container(&mut self, name: &str, start: Start) {
-        if matches!(start, Start::WouldNotStart { .. }) {
-            self.verdict = Verdict::Fail;
-        }
-        self.containers.push(Container { name: printable(name), start });
+    pub fn add_container(&mut self, container: Container) {
+        self.verdict = match container.start {
+            Start::WouldNotStart { .. } => Verdict::Fail,
+            _ => worst(container.findings.iter().map(Finding::verdict)).max(self.verdict),
+        };
+        self.containers.push(container);
     }
 
-    /// Each finding, with the program that it is about.
+    /// Says which part of a multi-architecture image the verdict is for.
+    pub fn platform_note(&self) -> Option<String> {
+        let scanned = self.architecture.as_deref().unwrap_or("one architecture");
+        (!self.other_platforms.is_empty())
+            .then(|| format!("only {scanned} was scanned, and not {}", self.other_platforms.join(", ")))
+    }
+
+    /// Each finding but those of containers, with the program that it is about.
     pub fn all_findings(&self) -> impl Iterator<Item = (Option<&Scanned>, &Finding)> {
         let programs = self.programs.iter();
         let of_programs =
@@ -173,10 +197,9 @@ impl Report {
 
     /// How many findings there are at a level.
     pub fn count(&self, level: Level) -> usize {
-        self.targets
-            .iter()
-            .flat_map(Target::all_findings)
-            .filter(|(_, finding)| finding.level == level)
-            .count()
+        let of_files = self.targets.iter().flat_map(Target::all_findings).map(|(_, finding)| finding);
+        let containers = self.targets.iter().flat_map(|target| &target.containers);
+        let all = of_files.chain(containers.flat_map(|container| &container.findings));
+        all.filter(|finding| finding.level == level).count()
     }
 }

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use drover_image::{Access, Config, Fault, Files, Reference};
 
+use crate::exceptions::Applicable;
 use crate::file::{File, Interest};
-use crate::limits;
+use crate::{Exceptions, limits};
 
 /// The kernel's own, which a container's runtime mounts over whatever is there.
 const NOT_FILES: [&str; 3] = ["dev", "proc", "sys"];
@@ -67,6 +68,10 @@ impl Root {
         self.files.paths().any(|each| each == Path::new(path))
     }
 
+    pub(crate) fn applicable<'a>(&'a self, exceptions: &'a Exceptions) -> Applicable<'a> {
+        exceptions.applicable(self.config.labels.get("com.redhat.component").map(String::as_str))
+    }
+
     /// The image's environment, with a container's own over it.
     pub(crate) fn environment<'a>(&'a self, own: &'a [(String, String)]) -> Environment<'a> {
         let own = own.iter().map(|(name, value)| (name.as_str(), value.as_str()));
@@ -82,6 +87,12 @@ impl Root {
 }
 
 pub(crate) type Environment<'a> = BTreeMap<&'a str, &'a str>;
+
+/// Whether GODEBUG overrides a program's own default. Go takes the last setting, and an empty one for `off`.
+pub(crate) fn turns_go_module_off(environment: &Environment) -> bool {
+    let mut settings = environment.get("GODEBUG").copied().unwrap_or_default().rsplit(',');
+    matches!(settings.find_map(|setting| setting.strip_prefix("fips140=")), Some("off" | ""))
+}
 
 fn read_entry(path: &Path, entry: &DirEntry) -> io::Result<File> {
     match Interest::in_file(path, entry.metadata()?.mode()) {

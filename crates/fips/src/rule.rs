@@ -46,6 +46,8 @@ rules! {
         "build it with GOFIPS140=v1.0.0, and do not set fips140=off in go.mod or a //go:debug line";
     GoFIPSNotCertified, Failure, "Go's own FIPS module is not one of its frozen versions.",
         "build it with GOFIPS140=v1.0.0, or another frozen version that your policy accepts";
+    GoFIPSTurnedOff, Failure, "The environment turns Go's own FIPS module off.",
+        "remove fips140 from GODEBUG in the environment of the image or container, or set it to `on`";
     GoNotCgoEnabled, Failure, "A Go program cannot reach OpenSSL without cgo.", GO_EITHER_WAY;
     GoNoCgoInit, Failure, "A Go program has no C code linked in.", GO_EITHER_WAY;
     GoMissingSymbols, Failure, "A Go program has no OpenSSL backend.", GO_EITHER_WAY;
@@ -72,6 +74,14 @@ rules! {
         "build it with `cargo auditable`, or scan it before it is stripped";
     Unreadable, CannotTell, "A program, a directory or an image cannot be read.",
         "make it readable, or replace it if it is damaged, packed or obfuscated";
+    NothingScanned, CannotTell, "An image or a directory has no program to scan.",
+        "check that it is the one that you meant, that its programs are executable, and that no filter hides them";
+    BundlesUnchecked, Warning, "An image is a catalog, and its operators are in other images.",
+        "scan the image of each bundle that you will install from it";
+    EntrypointUnknown, CannotTell, "Reading the image does not show that a container's program starts.",
+        "give it a command that this image can run; if a volume or a variable supplies what it lacks, add an exception";
+    EntrypointIndirect, Warning, "A container starts with a script or a launcher.",
+        "check that it runs only programs that pass and leaves FIPS mode on, then add an exception";
     DistributionFileMissing, Failure, "The image does not name its distribution.",
         "use a base image that is among `certified_distributions`";
     OSNotCertified, Failure, "The image's distribution is not among those that are accepted.",

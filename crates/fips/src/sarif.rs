@@ -3,7 +3,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::{Finding, Kind, Level, Report, Rule, Start, Target};
+use crate::{Container, Finding, Kind, Level, Report, Rule, Start, Target};
 
 const WOULD_NOT_START: &str = "WouldNotStart";
 
@@ -18,30 +18,44 @@ impl Report {
         rules.push(describe(WOULD_NOT_START, "A container would not start in FIPS mode.", "see the message"));
         let results: Vec<_> = self.targets.iter().flat_map(results).collect();
         let driver = json!({"name": "drover", "version": env!("CARGO_PKG_VERSION"), "rules": rules});
-        json!({"version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]})
+        let notes = Vec::from_iter(self.targets.iter().filter_map(|target| {
+            let text = format!("{}: {}.", target.name, target.platform_note()?);
+            Some(json!({"level": "note", "message": {"text": text}}))
+        }));
+        let invocation = json!({"executionSuccessful": true, "toolExecutionNotifications": notes});
+        let run = json!({"tool": {"driver": driver}, "invocations": [invocation], "results": results});
+        json!({"version": "2.1.0", "runs": [run]})
     }
 }
 
-fn results(target: &Target) -> impl Iterator<Item = Value> {
-    let findings = target.all_findings().map(|(program, finding)| {
-        let Finding { rule, level, message, fix } = finding;
+fn results(target: &Target) -> Vec<Value> {
+    let mut results = Vec::from_iter(target.all_findings().map(|(program, finding)| {
         let path = program.map_or(&target.name, |program| &program.path);
         let is_inside = program.is_some() && target.kind != Kind::Program;
         let place = if is_inside { format!(" in {}", target.name) } else { String::new() };
-        let mut result = result(target, rule.id(), path, &format!("{path}{place} {message}. Fix: {fix}."));
-        result["properties"]["level"] = json!(level);
-        if rule.level() == Level::Warning {
-            result["level"] = json!("warning");
+        of_finding(target, path, &format!("{path}{place}"), finding)
+    }));
+    for Container { name, start, findings } in &target.containers {
+        let subject = format!("{name} in {}:", target.name);
+        results.extend(findings.iter().map(|finding| of_finding(target, &target.name, &subject, finding)));
+        if let Start::WouldNotStart { program, .. } = start {
+            results.push(result(target, WOULD_NOT_START, program, &format!("{name} {start}.")));
         }
-        if *level == Level::Excepted {
-            result["suppressions"] = json!([{"kind": "external"}]);
-        }
-        result
-    });
-    findings.chain(target.containers.iter().filter_map(|container| {
-        let Start::WouldNotStart { program, .. } = &container.start else { return None };
-        Some(result(target, WOULD_NOT_START, program, &format!("{} {}.", container.name, container.start)))
-    }))
+    }
+    results
+}
+
+fn of_finding(target: &Target, path: &str, subject: &str, finding: &Finding) -> Value {
+    let Finding { rule, level, message, fix } = finding;
+    let mut result = result(target, rule.id(), path, &format!("{subject} {message}. Fix: {fix}."));
+    result["properties"]["level"] = json!(level);
+    if rule.level() == Level::Warning {
+        result["level"] = json!("warning");
+    }
+    if *level == Level::Excepted {
+        result["suppressions"] = json!([{"kind": "external"}]);
+    }
+    result
 }
 
 fn result(target: &Target, rule: &str, path: &str, message: &str) -> Value {

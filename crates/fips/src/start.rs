@@ -57,6 +57,15 @@ pub enum Start {
     },
 }
 
+/// A [`Start`], with what a scan needs to weigh it.
+pub(crate) struct Attempt {
+    pub start: Start,
+    /// The program, or the command if the image lacks that.
+    pub path: PathBuf,
+    /// Whether the only doubt is what it goes on to run.
+    pub is_indirect: bool,
+}
+
 impl fmt::Display for Start {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -77,28 +86,50 @@ impl Root {
 
     /// Whether a container of this image would start on a host in FIPS mode.
     pub fn start(&self, launch: &Launch) -> Start {
-        let unknown = |reason| Start::CannotTell { reason };
+        self.attempt(launch).start
+    }
+
+    pub(crate) fn attempt(&self, launch: &Launch) -> Attempt {
+        let unknown =
+            |path, reason, is_indirect| Attempt { start: Start::CannotTell { reason }, path, is_indirect };
         let lists = [&launch.command, &self.config.entrypoint, &launch.args, &self.config.cmd];
         let Some(name) = lists.into_iter().find_map(|list| list.first()) else {
-            return unknown("neither the container nor its image has a command".to_owned());
+            let reason = "neither the container nor its image has a command";
+            return unknown(PathBuf::new(), reason.to_owned(), false);
         };
         let environment = self.environment(&launch.env);
         let Some((path, file)) = self.look_up(name, launch, &environment) else {
-            return unknown(format!("the image has no {}, which may come from a volume", printable(name)));
+            let reason = format!("the image has no {}, which may come from a volume", printable(name));
+            return unknown(PathBuf::from(name), reason, false);
         };
         let is_launcher = |path: &Path| LAUNCHERS.split(' ').any(|launcher| path.ends_with(launcher));
-        let doubt = match file {
-            File::Program(program) => match self.start_program(&path, program, &environment) {
-                Start::Starts { .. } if is_launcher(&path) || is_launcher(Path::new(name)) => {
-                    "starts another program".to_owned()
+        let (doubt, is_indirect) = match file {
+            File::Program(program) => {
+                match (self.start_program(&path, program, &environment), self.misfit(program)) {
+                    (Start::Starts { .. }, Some(misfit)) => (misfit, false),
+                    (Start::Starts { .. }, None) if is_launcher(&path) || is_launcher(Path::new(name)) => {
+                        ("starts another program".to_owned(), true)
+                    }
+                    (start, _) => return Attempt { start, path, is_indirect: false },
                 }
-                start => return start,
-            },
-            File::Script => "is a script".to_owned(),
-            File::Unreadable(cause) => format!("cannot be read: {cause}"),
-            _ => "is not an executable program".to_owned(),
+            }
+            File::Script => ("is a script".to_owned(), true),
+            File::Unreadable(cause) => (format!("cannot be read: {cause}"), false),
+            _ => ("is not an executable program".to_owned(), false),
         };
-        unknown(format!("{} {doubt}", shown(&path)))
+        let reason = format!("{} {doubt}", shown(&path));
+        unknown(path, reason, is_indirect)
+    }
+
+    /// Why the kernel may refuse to run it, in FIPS mode or not.
+    fn misfit(&self, program: &Program) -> Option<String> {
+        let (Program { machine, loader, .. }, host) = (program, &self.config.architecture);
+        if machine.is_foreign_to(host) {
+            let own = machine.architecture().unwrap_or("another machine");
+            return Some(format!("is built for {own}, and the image for {host}"));
+        }
+        (!loader.is_empty() && self.files.get(Path::new(loader)).is_none())
+            .then(|| format!("needs the loader {}, which the image lacks", printable(loader)))
     }
 
     fn look_up(&self, name: &str, launch: &Launch, environment: &Environment) -> Option<(PathBuf, &File)> {

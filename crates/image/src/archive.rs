@@ -23,22 +23,9 @@ pub(crate) enum Archive {
 }
 
 impl Archive {
-    /// Indexes a tar file, which may be compressed.
+    /// Opens a tar file, which may be compressed.
     pub fn tar(path: &Path) -> Result<Self, Fault> {
-        let mut file = open_file(path)?;
-        if let Some(plain) = unpacked(&file)? {
-            file = plain;
-        }
-        file.rewind()?;
-        let mut tree = Tree::new();
-        let headers = Budget::for_headers();
-        for entry in tar::Archive::new(headers.meter(&file)).entries_with_seek()? {
-            layer::add(&mut entry?, &mut tree, |_, entry| {
-                Ok(Extent { start: entry.raw_file_position(), length: entry.size() })
-            })?;
-            headers.renew(0);
-        }
-        Ok(Self::Tar(file, tree))
+        index(path).map(|(file, tree)| Self::Tar(file, tree))
     }
 
     /// One file. It is borrowed exclusively, since the readers of a tar file share a position.
@@ -56,6 +43,28 @@ impl Archive {
             }
         }
     }
+}
+
+/// Every path in a tar file, which may be compressed.
+pub fn archive_paths(path: &Path) -> Result<Vec<PathBuf>, Fault> {
+    Ok(index(path)?.1.iter().map(|(path, _)| path.to_owned()).collect())
+}
+
+fn index(path: &Path) -> Result<(File, Tree<Extent>), Fault> {
+    let mut file = open_file(path)?;
+    if let Some(plain) = unpacked(&file)? {
+        file = plain;
+    }
+    file.rewind()?;
+    let mut tree = Tree::new();
+    let headers = Budget::for_headers();
+    for entry in tar::Archive::new(headers.meter(&file)).entries_with_seek()? {
+        layer::add(&mut entry?, &mut tree, |_, entry| {
+            Ok(Extent { start: entry.raw_file_position(), length: entry.size() })
+        })?;
+        headers.renew(0);
+    }
+    Ok((file, tree))
 }
 
 /// A compressed file's contents, in a temporary file, since they are read out of order.

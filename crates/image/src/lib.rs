@@ -26,6 +26,7 @@ mod tree;
 use std::path::{Path, PathBuf};
 
 pub use crate::access::{Access, PullSecret, is_loopback};
+pub use crate::archive::archive_paths;
 pub use crate::credentials::auth_files;
 pub use crate::digest::Digest;
 pub use crate::error::{Error, Fault};

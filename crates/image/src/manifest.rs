@@ -1,6 +1,6 @@
 //! The documents that describe an image, and the choices among several images.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -19,6 +19,8 @@ pub(crate) struct Image {
     pub layers: Vec<Layer>,
     /// Its configuration's digest, and that one's name in a layout or an archive.
     pub config: Option<(Digest, String)>,
+    /// Those that were passed over in choosing it.
+    pub other_platforms: Vec<String>,
 }
 
 pub(crate) struct Layer {
@@ -91,6 +93,8 @@ pub struct Config {
     pub working_dir: String,
     /// As images spell it, such as `amd64`.
     pub architecture: String,
+    /// What else its index offers, such as `linux/arm64`. Those images were not read.
+    pub other_platforms: Vec<String>,
 }
 
 impl Config {
@@ -119,6 +123,7 @@ impl Config {
             env: settings.env.unwrap_or_default(),
             working_dir: settings.working_dir.unwrap_or_default(),
             architecture: architecture.unwrap_or_default(),
+            other_platforms: Vec::new(),
         })
     }
 }
@@ -158,7 +163,7 @@ impl Descriptor {
 }
 
 /// The image for Linux on `architecture`, else on amd64, else one that names no platform.
-pub(crate) fn for_platform(manifests: Vec<Descriptor>, architecture: &str) -> Result<Digest, Fault> {
+pub(crate) fn for_platform(manifests: &[Descriptor], architecture: &str) -> Result<Digest, Fault> {
     let rank = |manifest: &Descriptor| match &manifest.platform {
         Some(platform) if platform.os != "linux" => None,
         Some(platform) => [architecture, "amd64"].iter().position(|wanted| platform.architecture == *wanted),
@@ -171,6 +176,14 @@ pub(crate) fn for_platform(manifests: Vec<Descriptor>, architecture: &str) -> Re
         let offered = listed(platforms.map(|platform| format!("{}/{}", platform.os, platform.architecture)));
         Fault::Missing(format!("it is not built for linux/{architecture} (its platforms: {offered})"))
     })
+}
+
+/// The platforms of all but the chosen image. An index gives attestations the platform `unknown`.
+pub(crate) fn other_platforms(manifests: &[Descriptor], chosen: &Digest) -> Vec<String> {
+    let others = manifests.iter().filter(|manifest| manifest.digest != *chosen);
+    let platforms = others.filter_map(|manifest| manifest.platform.as_ref()).filter(|it| it.os != "unknown");
+    let names = platforms.map(|platform| format!("{}/{}", platform.os, platform.architecture));
+    Vec::from_iter(BTreeSet::from_iter(names))
 }
 
 /// The images that `tag` names. Without a tag, all must go by one name.
@@ -211,7 +224,7 @@ mod tests {
             let platform = Some(Platform { os: os.to_owned(), architecture: architecture.to_owned() });
             Descriptor { digest: Digest::of(name.as_bytes()), platform, annotations: None }
         });
-        for_platform(manifests.collect(), architecture).map_err(|fault| fault.to_string())
+        for_platform(&Vec::from_iter(manifests), architecture).map_err(|fault| fault.to_string())
     }
 
     #[test]

@@ -51,7 +51,7 @@ fn open_remote(remote: &Remote, access: &Access) -> Result<Opened, Fault> {
     let bytes = registry.manifest(&remote.version())?;
     let digest = remote.digest.clone().unwrap_or_else(|| Digest::of(&bytes));
     let mut source = Source::Registry(Box::new(registry));
-    let image = source.descend(digest.clone(), bytes)?;
+    let image = source.descend(digest.clone(), bytes, Vec::new())?;
     Ok(Opened { source, image, published: Some(digest) })
 }
 
@@ -60,11 +60,12 @@ fn open_layout(mut archive: Archive, tag: Option<&str>) -> Result<Opened, Fault>
     let tagged = manifest::by_tag(index.manifests.unwrap_or_default(), tag, Descriptor::names)?;
     let digest = match tagged.as_slice() {
         [only] => only.digest.clone(),
-        _ => manifest::for_platform(tagged, manifest::architecture())?,
+        _ => manifest::for_platform(&tagged, manifest::architecture())?,
     };
     let mut source = Source::Archive(archive);
     let bytes = source.manifest(&digest)?;
-    Ok(Opened { image: source.descend(digest, bytes)?, source, published: None })
+    let others = manifest::other_platforms(&tagged, &digest);
+    Ok(Opened { image: source.descend(digest, bytes, others)?, source, published: None })
 }
 
 fn open_saved(mut archive: Archive, tag: Option<&str>) -> Result<Opened, Fault> {
@@ -83,7 +84,12 @@ fn open_saved(mut archive: Archive, tag: Option<&str>) -> Result<Opened, Fault> 
     let layers = digests.into_iter().zip(saved.layers);
     let layers = layers.map(|(digest, file)| Layer { digest, is_digest_of_plain: true, file }).collect();
     let digest = Digest::of(&bytes);
-    let image = Image { digest: digest.clone(), layers, config: Some((digest, saved.config)) };
+    let image = Image {
+        digest: digest.clone(),
+        layers,
+        config: Some((digest, saved.config)),
+        other_platforms: Vec::new(),
+    };
     Ok(Opened { source: Source::Archive(archive), image, published: None })
 }
 
@@ -96,18 +102,24 @@ impl Opened {
             Source::Archive(archive) => read_document(archive.open(file)?)?,
         };
         digest.check(&bytes)?;
-        Config::parse(&bytes)
+        Ok(Config { other_platforms: self.image.other_platforms.clone(), ..Config::parse(&bytes)? })
     }
 }
 
 impl Source {
     /// Follows indexes from the document `bytes` down to this machine's image.
-    fn descend(&mut self, mut digest: Digest, mut bytes: Vec<u8>) -> Result<Image, Fault> {
+    fn descend(
+        &mut self,
+        mut digest: Digest,
+        mut bytes: Vec<u8>,
+        mut other_platforms: Vec<String>,
+    ) -> Result<Image, Fault> {
         for _ in 0..=limits::INDEX_DEPTH {
             digest.check(&bytes)?;
             match manifest::parse("its manifest", &bytes)? {
                 Document { manifests: Some(manifests), layers: None, .. } => {
-                    digest = manifest::for_platform(manifests, manifest::architecture())?;
+                    digest = manifest::for_platform(&manifests, manifest::architecture())?;
+                    other_platforms.extend(manifest::other_platforms(&manifests, &digest));
                     bytes = self.manifest(&digest)?;
                 }
                 Document { manifests: None, layers: Some(layers), config } => {
@@ -118,7 +130,8 @@ impl Source {
                     };
                     let config = config.and_then(|config| config.digest);
                     let config = config.map(|digest| (digest.clone(), manifest::blob_file(&digest)));
-                    return Ok(Image { digest, layers: layers.into_iter().map(layer).collect(), config });
+                    let layers = layers.into_iter().map(layer).collect();
+                    return Ok(Image { digest, layers, config, other_platforms });
                 }
                 _ => {
                     return Err(Fault::Invalid(

@@ -96,9 +96,7 @@ impl Walk<'_> {
         }
         let Some(object) = self.scene.snapshot.get(subject) else { return };
         let Some(mut reading) = self.read(object) else { return };
-        if reading.is_unreadable {
-            self.gaps.push(format!("{subject} is not in a form that can be assessed"));
-        }
+        self.gaps.extend(reading.gap.take().map(|gap| format!("{subject} {gap}")));
         self.path.push(subject.clone());
         let mut seen = HashSet::new();
         let mut leads = std::mem::take(&mut reading.leads);
@@ -121,10 +119,13 @@ impl Walk<'_> {
         if reading.health != Health::Healthy && reading.causes.is_empty() && !findings.iter().any(explains) {
             reading.causes.push(reported(subject, object, &reading));
         }
-        let Reading { mut health, message, causes, .. } = reading;
+        let Reading { mut health, mut message, causes, .. } = reading;
         findings.extend(causes.into_iter().map(|cause| self.record(cause, subject, health)));
         if health == Health::Healthy {
             health = leads.iter().map(|lead| self.health(lead)).fold(health, Health::max);
+            if health != Health::Healthy && message.is_empty() {
+                "it reports no fault itself".clone_into(&mut message);
+            }
         }
         self.visited.insert(subject.clone(), Visit { health, message, leads, findings });
     }

@@ -58,6 +58,7 @@ pub async fn answer(
             match outcome {
                 Ok(objects) => {
                     objects.into_iter().for_each(|object| snapshot.add(object));
+                    snapshot.listed.insert(listing.clone());
                     whole.extend(listing.namespace.is_none().then_some(listing.kind));
                 }
                 Err(error) => snapshot.gaps.push(gap(&error)),

@@ -33,14 +33,14 @@ pub(crate) struct Reading {
     pub leads: Vec<Subject>,
     /// What to do if nothing else explains it.
     pub advice: &'static str,
-    /// Its subsystem cannot judge it.
-    pub is_unreadable: bool,
+    /// What is not known of it, in words that follow its name.
+    pub gap: Option<String>,
 }
 
 impl Reading {
     fn new(health: Health, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { health, message, causes: Vec::new(), leads: Vec::new(), advice: "", is_unreadable: false }
+        Self { health, message, causes: Vec::new(), leads: Vec::new(), advice: "", gap: None }
     }
 
     fn healthy() -> Self {
@@ -54,6 +54,14 @@ impl Reading {
             look(&mut self);
         }
         self
+    }
+
+    /// Records a fault that the verdict missed.
+    fn degrade(&mut self, cause: Cause) {
+        if self.health != Health::Degraded {
+            (self.health, self.message) = (Health::Degraded, cause.summary.clone());
+        }
+        self.causes.push(cause);
     }
 
     fn follow<'a>(&mut self, objects: impl IntoIterator<Item = &'a Value>) {
@@ -72,7 +80,10 @@ impl Scene<'_> {
     fn verdict(&self, object: &Value) -> Reading {
         match self.subsystems.assess(object, self.snapshot) {
             Some((health, message)) => Reading::new(health, message),
-            None => Reading { is_unreadable: true, ..Reading::healthy() },
+            None => Reading {
+                gap: Some("is not in a form that can be assessed".to_owned()),
+                ..Reading::healthy()
+            },
         }
     }
 }

@@ -11,7 +11,7 @@ use drover_manifest::{
     Diagnostic, Diagnostics, Manifest, Severity, is_subdomain, list_files, printable, read_paths,
 };
 
-use crate::snapshot::Log;
+use crate::snapshot::{Listing, Log};
 use crate::{Error, Question, Report, Snapshot, Subsystems, explain, kinds};
 
 const NAMESPACES: &str = "namespaces";
@@ -52,12 +52,23 @@ impl Saved {
             false => saved.roots.iter().flat_map(|root| followed_files(root, &mut faults)).collect(),
         };
         // One at a time, since a file's positions take more memory than its objects.
+        let mut broken = Vec::new();
         for file in files {
-            read_paths(&[file], &mut faults)
-                .into_iter()
-                .map(Manifest::into_value)
-                .for_each(|it| saved.snapshot.add(it));
+            let (before, listing) =
+                (faults.error_count(), saved.roots.iter().find_map(|root| listing(root, &file)));
+            let manifests = read_paths(std::slice::from_ref(&file), &mut faults);
+            manifests.into_iter().map(Manifest::into_value).for_each(|it| saved.snapshot.add(it));
+            // A command that failed leaves this behind. One that found nothing writes an empty list.
+            let is_empty = fs::metadata(&file).is_ok_and(|found| found.is_file() && found.len() == 0);
+            if is_empty {
+                saved.snapshot.gaps.push(format!("{} is empty", printable(&file.to_string_lossy())));
+            }
+            match is_empty || faults.error_count() > before {
+                true => broken.extend(listing),
+                false => saved.snapshot.listed.extend(listing),
+            }
         }
+        saved.snapshot.listed.retain(|listing| !broken.contains(listing));
         if faults.error_count() == 0 && saved.snapshot.is_empty() {
             let help = "save them with `kubectl get KIND -A -o yaml`, or give a must-gather's directory";
             faults.push(
@@ -121,16 +132,21 @@ fn find_roots(directory: &Path, depth: usize, roots: &mut Vec<PathBuf>) {
 fn followed_files(root: &Path, faults: &mut Diagnostics) -> Vec<PathBuf> {
     let trees =
         Vec::from_iter([CLUSTER, NAMESPACES].iter().map(|tree| root.join(tree)).filter(|tree| tree.is_dir()));
-    let is_followed = |file: &PathBuf| {
-        let inside = file.strip_prefix(root).unwrap_or(file).with_extension("");
-        let (group, plural) = match Vec::from_iter(inside.iter().filter_map(|part| part.to_str()))[..] {
-            [NAMESPACES, _, "pods", pod, name] => return pod == name,
-            [NAMESPACES, _, group, plural, ..] | [CLUSTER, group, plural, ..] => (group, plural),
-            _ => return false,
-        };
-        kinds::ALL.iter().any(|kind| kind.plural() == plural && (kind.group == group || group == "core"))
+    list_files(&trees, faults).into_iter().filter(|file| listing(root, file).is_some()).collect()
+}
+
+/// What a file of a must-gather holds, if that is a kind that is followed.
+fn listing(root: &Path, file: &Path) -> Option<Listing> {
+    let inside = file.strip_prefix(root).ok()?.with_extension("");
+    let (within, group, plural) = match Vec::from_iter(inside.iter().filter_map(|part| part.to_str()))[..] {
+        [NAMESPACES, within, "pods", pod, name] if pod == name => (Some(within), "core", "pods"),
+        [NAMESPACES, within, group, plural, ..] => (Some(within), group, plural),
+        [CLUSTER, group, plural, ..] => (None, group, plural),
+        _ => return None,
     };
-    list_files(&trees, faults).into_iter().filter(is_followed).collect()
+    let kind =
+        kinds::ALL.iter().find(|kind| kind.plural() == plural && (kind.group == group || group == "core"))?;
+    Some(Listing { kind: kind.name, namespace: within.map(str::to_owned) })
 }
 
 fn read_log(root: &Path, log: &Log) -> Option<String> {

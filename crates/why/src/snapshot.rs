@@ -34,6 +34,8 @@ pub struct Snapshot {
     objects: BTreeMap<Subject, Value>,
     /// The end of each log that was looked for. It is empty if there was none.
     pub(crate) logs: BTreeMap<Log, String>,
+    /// The lists that were read, so that what is not in one does not exist.
+    pub(crate) listed: BTreeSet<Listing>,
     /// What could not be read.
     pub(crate) gaps: Vec<String>,
     pub(crate) asked_lists: RefCell<BTreeSet<Listing>>,
@@ -44,6 +46,7 @@ impl Snapshot {
     /// Keeps an object, if it is of a kind that is followed. It replaces an earlier one of its name.
     pub fn add(&mut self, mut object: Value) {
         let Some(kind) = Kind::of(&object) else { return };
+        self.listed.insert(Listing { kind: kind.name, namespace: Some(namespace(&object).to_owned()) });
         if !label(&object, COPIED).is_empty() || (kind.name == "Event" && object["type"] != "Warning") {
             return;
         }
@@ -85,6 +88,13 @@ impl Snapshot {
     pub fn get(&self, subject: &Subject) -> Option<&Value> {
         self.ask(subject.kind, Some(&subject.namespace));
         self.objects.get(subject)
+    }
+
+    /// Whether the objects of a kind were read in a namespace, or with `None` in any.
+    pub(crate) fn has_listed(&self, kind: &str, within: Option<&str>) -> bool {
+        let mut lists = self.listed.iter().filter(|listing| listing.kind == kind);
+        lists
+            .any(|listing| listing.namespace.as_deref().zip(within).is_none_or(|(own, wanted)| own == wanted))
     }
 
     fn ask(&self, kind: &'static str, within: Option<&str>) {

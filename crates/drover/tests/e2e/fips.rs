@@ -102,6 +102,7 @@ fn only_a_pass_exits_with_0_and_nothing_to_scan_is_no_pass() {
     scratch.write("stripped", Elf::rust().bytes());
     scratch.write("library.so", libcrypto_3());
     scratch.write("empty/notes", "");
+    scratch.write("root.tar", Image::default().program("good", good_program()).layer());
     scratch.write("wrong.toml", "[[ignore]]\nerror = 'ErrNotDynLink'\n");
 
     let said = scratch.drover("fips scan root").exited(0).stdout;
@@ -113,12 +114,58 @@ fn only_a_pass_exits_with_0_and_nothing_to_scan_is_no_pass() {
     for (words, complaint) in [
         ("empty", "has no program"),
         ("empty/notes", "is not a Linux program"),
+        (
+            "root.tar",
+            "error: root.tar is neither an image nor a bundle; if it is a root file system, unpack it",
+        ),
         ("library.so", "is a library"),
         ("root nowhere", "there is no nowhere"),
         ("root --exceptions wrong.toml", "wrong.toml:2:9"),
     ] {
         assert_has(&scratch.drover(&format!("fips scan {words}")).refusal(), complaint);
     }
+}
+
+#[test]
+fn what_a_scan_leaves_open_is_shown_in_text_and_sarif() {
+    let scratch = Scratch::new();
+    let packed = Image::default().program("good", good_program()).program("run", "#!/bin/sh");
+    let packed = packed.entrypoint(&["/run"]).pack();
+    let entry = |bytes: &[u8], os: &str, architecture: &str| json!({"digest": Digest::of(bytes).to_string(), "platform": {"os": os, "architecture": architecture}});
+    let platforms = [
+        entry(b"a", "linux", "s390x"),
+        entry(&packed.manifest, "linux", "amd64"),
+        entry(b"b", "unknown", "unknown"),
+    ];
+    let index = json!({"manifests": platforms}).to_string().into_bytes();
+    for blob in packed.blobs.iter().chain([&packed.manifest, &index]) {
+        scratch.write(&format!("multi/blobs/sha256/{}", Digest::of(blob).hex()), blob);
+    }
+    scratch.write(
+        "multi/index.json",
+        json!({"manifests": [{"digest": Digest::of(&index).to_string()}]}).to_string(),
+    );
+
+    let said = scratch.drover("fips scan multi").exited(0).stdout;
+    assert_has(&said, "note        only amd64 was scanned, and not linux/s390x\n");
+    assert_has(&said, "warning     the image's own command: /run is a script");
+    let target = &scratch.drover("fips scan multi -o json").exited(0).json()["targets"][0];
+    assert_eq!(json!([target["architecture"], target["otherPlatforms"]]), json!(["amd64", ["linux/s390x"]]));
+    let run = &scratch.drover("fips scan multi --strict -o sarif").exited(1).json()["runs"][0];
+    assert_eq!(
+        [&run["results"][0]["ruleId"], &run["results"][0]["level"]],
+        ["ErrEntrypointIndirect", "warning"]
+    );
+    assert_has(&run["invocations"].to_string(), "only amd64 was scanned");
+
+    let registry = MockRegistry::start();
+    let empty = registry.push("empty:1", &Image::default().entrypoint(&["/app"]));
+    let run = &scratch.drover(&format!("fips scan {empty} -o sarif")).exited(1).json()["runs"][0];
+    let results = run["results"].as_array().unwrap().iter();
+    assert_eq!(
+        Value::from_iter(results.map(|result| json!([result["ruleId"], result["level"]]))),
+        json!([["ErrNothingScanned", "error"], ["ErrEntrypointUnknown", "error"]])
+    );
 }
 
 #[test]

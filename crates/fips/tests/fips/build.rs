@@ -58,7 +58,9 @@ pub fn image(layers: &[Vec<Entry>], config: Value) -> Root {
         json!({"digest": digest.to_string()})
     };
     let layers: Vec<_> = layers.iter().map(|entries| blob(&tar(entries))).collect();
-    let config = blob(json!({"config": config, "rootfs": {"diff_ids": []}}).to_string().as_bytes());
+    let config = blob(
+        json!({"architecture": "amd64", "config": config, "rootfs": {"diff_ids": []}}).to_string().as_bytes(),
+    );
     let manifest = blob(json!({"config": config, "layers": layers}).to_string().as_bytes());
     fs::write(layout.path().join("index.json"), json!({"manifests": [manifest]}).to_string()).unwrap();
     Root::pull(&format!("oci:{}", layout.path().display()).parse().unwrap(), &Access::default()).unwrap()
@@ -90,7 +92,9 @@ pub fn scan(root: &Root) -> Target {
 
 /// The verdict, and then the rule of each finding.
 pub fn outcome(target: &Target) -> String {
-    let rules = target.all_findings().map(|(_, finding)| format!(" {:?}", finding.rule));
+    let findings = target.all_findings().map(|(_, finding)| finding);
+    let findings = findings.chain(target.containers.iter().flat_map(|container| &container.findings));
+    let rules = findings.map(|finding| format!(" {:?}", finding.rule));
     format!("{:?}{}", target.verdict, rules.collect::<String>())
 }
 

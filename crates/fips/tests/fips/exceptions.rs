@@ -5,11 +5,12 @@ use serde_json::json;
 
 use crate::build::Entry::{Executable, Link, Plain};
 use crate::build::{directory, image, outcome, scan};
-use crate::synthetic::Elf;
+use crate::synthetic::{Elf, good_program};
 
 fn scanned(text: &str) -> Target {
     let files = vec![
         Executable("usr/bin/a tool", Elf::default().statically().bytes()),
+        Executable("app", good_program()),
         Plain("usr/lib/system-release", b"Some Linux release 9.4\n".to_vec()),
         Link("etc/redhat-release", "../usr/lib/system-release"),
     ];
@@ -39,6 +40,7 @@ fn an_exception_covers_only_its_rule_its_files_and_its_component() {
         assert_eq!(outcome(&scanned(&text)), expected, "{text}");
     }
     assert_eq!(outcome(&scanned("filter_files = ['/usr/bin/a tool']")), "Pass");
+    assert_eq!(outcome(&scanned("filter_dirs = ['/']")), "CannotTell NothingScanned");
 }
 
 #[test]

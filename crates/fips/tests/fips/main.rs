@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod build;
+mod containers;
 mod exceptions;
 mod images;
 mod malformed;

@@ -35,6 +35,8 @@ pub struct Elf {
     pub is_library: bool,
     pub is_static: bool,
     pub lacks_section_headers: bool,
+    /// Otherwise a dynamic one has a loader with no name, which no image can lack.
+    pub loader: Option<&'static str>,
     pub needed: Vec<&'static str>,
     pub run_path: Option<&'static str>,
     pub exports: Vec<&'static str>,
@@ -138,6 +140,7 @@ impl Elf {
         let dynamic: Vec<_> = dynamic.into_iter().flat_map(|(tag, value)| [(tag, 8), (value, 8)]).collect();
 
         let mut sections = vec![(".dynstr", names), (".dynamic", self.pack(&dynamic))];
+        sections.extend(self.loader.map(|path| (".interp", joined(&[path]))));
         sections.extend(self.sections.clone());
         sections.extend(self.functions.as_ref().map(|functions| match &self.before_table {
             Some(before) => (".data.rel.ro", [before.clone(), self.table(functions)].concat()),
@@ -166,8 +169,9 @@ impl Elf {
         let (kind, machine) = (2 + u64::from(self.is_library), if self.is_big_endian { 22 } else { 62 });
         file.extend(self.pack(&[(kind, 2), (machine, 2), (1, 4), (BASE, 8), (64, 8), (table_at, 8), (0, 4)]));
         file.extend(self.pack(&[64, 56, 3, 64, count, last].map(|field| (field, 2))));
+        let loader = self.loader.map_or((0, 0), |_| places[2]);
         for (kind, (at, size)) in
-            [(1, (0, end)), (2, places[1]), (if self.is_static { 0 } else { 3 }, (0, 0))]
+            [(1, (0, end)), (2, places[1]), (if self.is_static { 0 } else { 3 }, loader)]
         {
             file.extend(self.pack(&[(kind, 4), (6, 4)]));
             file.extend(self.pack(&[at, BASE + at, BASE + at, size, size, 8].map(|field| (field, 8))));

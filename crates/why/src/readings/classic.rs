@@ -9,12 +9,25 @@ use super::{MOST_NAMED, Reading, Scene, title};
 use crate::json::{condition, items, label, name, namespace, text, words};
 use crate::{Cause, Class, Subject};
 
-/// Its operator is followed even if it says that it is up to date, as it does while its operator is down.
+const VERSION: &str = "ClusterServiceVersion";
+
+/// Its catalog and operator are followed even if it says that it is up to date, as it does while they are down.
 pub(crate) fn subscription(scene: &Scene<'_>, subscription: &Value) -> Reading {
     let (mut reading, status) = (scene.verdict(subscription), &subscription["status"]);
     let (spec, here) = (&subscription["spec"], namespace(subscription));
+    if let Some(failure) = condition(subscription, "BundleUnpackFailed", "True") {
+        let next = "Check that nodes can pull the bundle's image. Then delete its unpacking Job, and the ConfigMap \
+                    of the same name, in the catalog's namespace.";
+        reading.degrade(Cause::new(
+            Class::FailedInstall,
+            "a bundle cannot be unpacked",
+            words(failure),
+            next,
+        ));
+    }
+    check_installed(scene, subscription, &mut reading);
+    reading.follow_named("CatalogSource", text(&spec["sourceNamespace"]), text(&spec["source"]));
     if reading.health != Health::Healthy {
-        reading.follow_named("CatalogSource", text(&spec["sourceNamespace"]), text(&spec["source"]));
         // Resolution asks every catalog in sight, and fails if any does not answer.
         for catalog in items(&status["catalogHealth"]).iter().map(|each| &each["catalogSourceRef"]) {
             reading.follow_named("CatalogSource", text(&catalog["namespace"]), text(&catalog["name"]));
@@ -33,9 +46,30 @@ pub(crate) fn subscription(scene: &Scene<'_>, subscription: &Value) -> Reading {
         ));
     }
     for version in ["installedCSV", "currentCSV"] {
-        reading.follow_named("ClusterServiceVersion", here, text(&status[version]));
+        reading.follow_named(VERSION, here, text(&status[version]));
     }
     reading
+}
+
+/// A Subscription goes on naming a ClusterServiceVersion that has been deleted.
+fn check_installed(scene: &Scene<'_>, subscription: &Value, reading: &mut Reading) {
+    let here = namespace(subscription);
+    let [installed, current] = ["installedCSV", "currentCSV"].map(|key| text(&subscription["status"][key]));
+    let exists = |version: &str| scene.snapshot.get(&Subject::new(VERSION, here, version)).is_some();
+    // An upgrade deletes the one that it replaces.
+    if installed.is_empty() || exists(installed) || exists(current) {
+        return;
+    }
+    if scene.snapshot.has_listed(VERSION, Some(here)) {
+        let next = format!(
+            "To install it again, save the Subscription, run `kubectl delete {}`, and make it again.",
+            Subject::of(subscription).arguments()
+        );
+        let message = format!("there is no {VERSION} {installed} in {here}");
+        reading.degrade(Cause::new(Class::FailedInstall, "an installed operator is gone", message, next));
+    } else if scene.snapshot.has_listed(VERSION, None) {
+        reading.gap = Some(format!("has installed {installed}, which is not among what could be read"));
+    }
 }
 
 pub(crate) fn plan(_: &Scene<'_>, plan: &Value) -> Reading {
@@ -68,7 +102,7 @@ pub(crate) fn version(_: &Scene<'_>, version: &Value) -> Reading {
     let status = &version["status"];
     let health = match text(&status["phase"]) {
         _ if status["reason"] == "Copied" => return Reading::healthy(),
-        "Succeeded" => return Reading::healthy(),
+        "Succeeded" => Health::Healthy,
         "Failed" => Health::Degraded,
         _ => Health::Progressing,
     };
@@ -76,9 +110,12 @@ pub(crate) fn version(_: &Scene<'_>, version: &Value) -> Reading {
         true => "Its namespace needs exactly one OperatorGroup, with targets that the operator supports.",
         false => "",
     };
-    let message =
-        Some(words(status)).filter(|it| !it.is_empty()).unwrap_or("no controller has reported on it");
-    Reading::new(health, message).or_look(advice, |reading| {
+    let message = match words(status) {
+        _ if health == Health::Healthy => "",
+        "" => "no controller has reported on it",
+        message => message,
+    };
+    let mut reading = Reading::new(health, message).or_look(advice, |reading| {
         let unmet = items(&status["requirementStatus"]).iter().filter(|each| each["status"] != "Present");
         let unmet = listed(unmet.map(|each| format!("{}: {}", title(each), words(each))), MOST_NAMED);
         if status["reason"] == "RequirementsNotMet" && !unmet.is_empty() {
@@ -90,10 +127,12 @@ pub(crate) fn version(_: &Scene<'_>, version: &Value) -> Reading {
                 next,
             ));
         }
-        for deployment in items(&version["spec"]["install"]["spec"]["deployments"]) {
-            reading.follow_named("Deployment", namespace(version), text(&deployment["name"]));
-        }
-    })
+    });
+    // Its phase lags behind a pod that keeps crashing.
+    for deployment in items(&version["spec"]["install"]["spec"]["deployments"]) {
+        reading.follow_named("Deployment", namespace(version), text(&deployment["name"]));
+    }
+    reading
 }
 
 pub(crate) fn catalog(scene: &Scene<'_>, catalog: &Value) -> Reading {

@@ -4,7 +4,7 @@ use drover_kubernetes::Health;
 use drover_workload::is_spent;
 use serde_json::Value;
 
-use super::workloads::LASTING;
+use super::workloads::{self, LASTING};
 use super::{Reading, Scene};
 use crate::json::{condition, is_owned_by, items, label, name, text, words};
 use crate::{Cause, Class, Subject, kinds};
@@ -35,29 +35,34 @@ pub(crate) fn version(scene: &Scene<'_>, version: &Value) -> Reading {
 }
 
 pub(crate) fn operator(scene: &Scene<'_>, operator: &Value) -> Reading {
-    by_conditions(operator, "Degraded").or_look("", |reading| {
-        let mut namespaces = Vec::new();
-        for related in items(&operator["status"]["relatedObjects"]) {
-            let [group, resource, within, name] =
-                ["group", "resource", "namespace", "name"].map(|key| text(&related[key]));
-            let kind = kinds::ALL.iter().find(|kind| kind.group == group && kind.plural() == resource);
-            match kind.filter(|kind| kind.read.is_some()) {
-                None if resource == "namespaces" && !name.is_empty() => namespaces.push(name),
-                None => {}
-                Some(kind) => {
-                    let within = Some(within).filter(|within| kind.is_namespaced && !within.is_empty());
-                    let all = scene.snapshot.list(kind.name, within).into_iter();
-                    reading
-                        .follow(all.filter(|object| name.is_empty() || object["metadata"]["name"] == name));
-                }
-            }
+    let related = items(&operator["status"]["relatedObjects"]);
+    let namespaces = related.iter().filter(|each| each["resource"] == "namespaces");
+    let namespaces =
+        Vec::from_iter(namespaces.map(|each| text(&each["name"])).filter(|name| !name.is_empty()));
+    let current = |kind: &'static str| {
+        let all = namespaces.iter().flat_map(|within| scene.snapshot.list(kind, Some(within)));
+        Vec::from_iter(all.filter(|object| !is_spent(object) && object["status"]["phase"] != "Failed"))
+    };
+    let mut reading = by_conditions(operator, "Degraded");
+    if reading.health == Health::Healthy {
+        // Pods come and go under a sound operator, so only a broken one counts against its word.
+        let pods = current("Pod").into_iter();
+        reading.follow(pods.filter(|pod| workloads::pod(scene, pod).health == Health::Degraded));
+        return reading;
+    }
+    for each in related {
+        let [group, resource, within, name] =
+            ["group", "resource", "namespace", "name"].map(|key| text(&each[key]));
+        let kind = kinds::ALL.iter().find(|kind| kind.group == group && kind.plural() == resource);
+        if let Some(kind) = kind.filter(|kind| kind.read.is_some()) {
+            let within = Some(within).filter(|within| kind.is_namespaced && !within.is_empty());
+            let all = scene.snapshot.list(kind.name, within).into_iter();
+            reading.follow(all.filter(|object| name.is_empty() || object["metadata"]["name"] == name));
         }
-        // Pods come last, so that each is shown under its workload if it has one.
-        for kind in LASTING.into_iter().chain(["Pod"]) {
-            let all = namespaces.iter().flat_map(|within| scene.snapshot.list(kind, Some(within)));
-            reading.follow(all.filter(|object| !is_spent(object) && object["status"]["phase"] != "Failed"));
-        }
-    })
+    }
+    // Pods come last, so that each is shown under its workload if it has one.
+    reading.follow(LASTING.into_iter().chain(["Pod"]).flat_map(current));
+    reading
 }
 
 /// A ClusterExtension or a BundleDeployment.

@@ -49,15 +49,30 @@ impl Scanner {
     }
 
     fn archive(&self, path: &Path) -> anyhow::Result<Vec<Target>> {
-        let mut lacks = Vec::new();
-        for reference in [Format::OciArchive, Format::DockerArchive].map(|format| local(format, path)) {
-            match Root::pull(&reference, &self.access) {
-                Err(drover_image::Error { fault: Fault::Missing(lack), .. }) => lacks.push(lack),
-                root => return self.image(path, &reference, &root?),
+        let inside = drover_image::archive_paths(path).with_context(|| cannot_read(path))?;
+        let has = |name: &str| inside.iter().any(|each| each == Path::new(name));
+        // Docker writes both, and may leave out some of what its index lists.
+        let mut lack = None;
+        for (index, format) in [("index.json", Format::OciArchive), ("manifest.json", Format::DockerArchive)]
+        {
+            let reference = local(format, path);
+            match has(index).then(|| Root::pull(&reference, &self.access)) {
+                None => {}
+                Some(Err(error)) if matches!(error.fault, Fault::Missing(_)) => lack = lack.or(Some(error)),
+                Some(root) => return self.image(path, &reference, &root?),
             }
         }
-        let scanned = objects::of_bundle(path).and_then(|objects| self.named(path, &objects));
-        scanned.with_context(|| format!("it is no image ({}), so it was read as a bundle", lacks.join("; ")))
+        let mut top = inside.iter().flat_map(|each| each.iter().take(2));
+        match lack {
+            _ if top.any(|name| name == "manifests" || name == "Chart.yaml") => {
+                self.named(path, &objects::of_bundle(path)?)
+            }
+            Some(error) => Err(error.into()),
+            None => bail!(
+                "{} is neither an image nor a bundle; if it is a root file system, unpack it and scan the directory",
+                quoted(path)
+            ),
+        }
     }
 
     fn image(&self, path: &Path, reference: &Reference, root: &Root) -> anyhow::Result<Vec<Target>> {
@@ -66,7 +81,11 @@ impl Scanner {
         }
         let mut target = root.scan(&path.to_string_lossy(), Kind::Image, &self.exceptions);
         if root.has_command() {
-            target.add_container("the image's own command", root.start(&Launch::default()));
+            target.add_container(root.container(
+                "the image's own command",
+                &Launch::default(),
+                &self.exceptions,
+            ));
         }
         Ok(vec![target])
     }
@@ -104,8 +123,9 @@ impl Scanner {
         };
         let mut target = root.scan(image, Kind::Image, &self.exceptions);
         for Container { kind, workload, name, command, args, env, working_dir, .. } in containers {
-            let start = root.start(&Launch { command, args, env, working_dir });
-            target.add_container(&format!("container {name} of {kind}/{workload}"), start);
+            let name = format!("container {name} of {kind}/{workload}");
+            let launch = Launch { command, args, env, working_dir };
+            target.add_container(root.container(&name, &launch, &self.exceptions));
         }
         target
     }

@@ -1,6 +1,6 @@
 //! A scan's report, for people.
 
-use drover_fips::{Kind, Level, Report, Start, Target, Verdict};
+use drover_fips::{Finding, Kind, Level, Report, Rule, Start, Target, Verdict};
 use drover_manifest::counted;
 
 use crate::terminal::Style;
@@ -15,11 +15,15 @@ pub fn of(report: &Report, colour: bool) -> String {
         counted(programs().count(), "program")
     );
     let unread =
-        report.targets.iter().filter(|it| it.programs.is_empty() && it.verdict == Verdict::CannotTell);
+        report.targets.iter().flat_map(|target| &target.findings).filter(|it| it.rule == Rule::Unreadable);
+    let containers = report.targets.iter().flat_map(|target| &target.containers);
+    let doubts =
+        containers.flat_map(|container| &container.findings).filter(|it| it.level == Level::CannotTell);
     let counts = [
         (report.count(Level::Warning), "warning"),
         (report.count(Level::Excepted), "exception"),
         (unread.count(), "unread image"),
+        (doubts.count(), "doubtful command"),
     ];
     summary.extend(
         counts
@@ -42,13 +46,10 @@ fn lines(target: &Target, colour: bool) -> Vec<String> {
         lines.push(format!("  {} {text}", style.paint(&format!("{label:<11}"), colour)));
         lines.extend(fix.map(|fix| format!("{:14}{} {fix}", "", Style::Quiet.paint("fix:", colour))));
     };
+    if let Some(note) = target.platform_note() {
+        add(Style::Quiet, "note", note, None);
+    }
     for (program, finding) in target.all_findings() {
-        let (style, label) = match finding.level {
-            Level::Failure => (Style::Bad, "fail"),
-            Level::CannotTell => (Style::Busy, "cannot tell"),
-            Level::Warning => (Style::Busy, "warning"),
-            Level::Excepted => (Style::Quiet, "excepted"),
-        };
         let subject = match program {
             Some(program) => match &program.language {
                 Some(language) => format!("{} ({language})", program.path),
@@ -57,8 +58,8 @@ fn lines(target: &Target, colour: bool) -> Vec<String> {
             None if target.kind == Kind::Image => "the image".to_owned(),
             None => "the directory".to_owned(),
         };
-        let text = format!("{subject} {} [{}]", finding.message, finding.rule.id());
-        add(style, label, text, (finding.level != Level::Excepted).then_some(finding.fix));
+        let (style, label, text, fix) = row(&subject, finding);
+        add(style, label, text, fix);
     }
     for container in &target.containers {
         let name = &container.name;
@@ -67,8 +68,25 @@ fn lines(target: &Target, colour: bool) -> Vec<String> {
             Start::WouldNotStart { reason, fix, .. } => {
                 add(Style::Bad, "won't start", format!("{name}: {reason}"), Some(fix));
             }
-            Start::CannotTell { reason } => add(Style::Quiet, "may start", format!("{name}: {reason}"), None),
+            // One of its findings has the reason.
+            Start::CannotTell { .. } => {}
+        }
+        for finding in &container.findings {
+            let (style, label, text, fix) = row(&format!("{name}:"), finding);
+            add(style, label, text, fix);
         }
     }
     lines
+}
+
+/// A finding's style, label, text and fix.
+fn row(subject: &str, finding: &Finding) -> (Style, &'static str, String, Option<&'static str>) {
+    let (style, label) = match finding.level {
+        Level::Failure => (Style::Bad, "fail"),
+        Level::CannotTell => (Style::Busy, "cannot tell"),
+        Level::Warning => (Style::Busy, "warning"),
+        Level::Excepted => (Style::Quiet, "excepted"),
+    };
+    let text = format!("{subject} {} [{}]", finding.message, finding.rule.id());
+    (style, label, text, (finding.level != Level::Excepted).then_some(finding.fix))
 }

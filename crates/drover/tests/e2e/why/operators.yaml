@@ -128,3 +128,46 @@ items:
   involvedObject: {kind: PersistentVolumeClaim, name: data}
   type: Warning
   message: no such class
+- apiVersion: operators.coreos.com/v1alpha1
+  kind: Subscription
+  metadata: {name: gone, namespace: a}
+  status:
+    state: AtLatestKnown
+    installedCSV: gone.v1
+    conditions: []
+- apiVersion: operators.coreos.com/v1alpha1
+  kind: Subscription
+  metadata: {name: stuck, namespace: a}
+  status:
+    state: AtLatestKnown
+    installedCSV: sound.v1
+    conditions: [{type: BundleUnpackFailed, status: "True", message: DeadlineExceeded}]
+- apiVersion: operators.coreos.com/v1alpha1
+  kind: Subscription
+  metadata: {name: stillborn, namespace: a}
+  status:
+    conditions: [{type: BundleUnpackFailed, status: "True", message: DeadlineExceeded}]
+- apiVersion: operators.coreos.com/v1alpha1
+  kind: Subscription
+  metadata: {name: flapping, namespace: a}
+  status:
+    state: AtLatestKnown
+    installedCSV: flapping.v1
+    conditions: []
+- apiVersion: operators.coreos.com/v1alpha1
+  kind: Subscription
+  metadata: {name: stranded, namespace: a}
+  spec: {source: index, sourceNamespace: market}
+  status:
+    state: AtLatestKnown
+    installedCSV: sound.v1
+    conditions: []
+- apiVersion: operators.coreos.com/v1alpha1
+  kind: ClusterServiceVersion
+  metadata: {name: sound.v1, namespace: a}
+  status: {phase: Succeeded}
+- apiVersion: operators.coreos.com/v1alpha1
+  kind: ClusterServiceVersion
+  metadata: {name: flapping.v1, namespace: a}
+  spec: {install: {spec: {deployments: [{name: down}]}}}
+  status: {phase: Succeeded}

@@ -117,6 +117,54 @@ fn a_must_gather_gives_last_words_from_its_logs_and_a_broken_file_in_it_is_a_gap
 }
 
 #[test]
+fn an_empty_file_is_a_gap_and_only_a_list_that_was_read_shows_that_an_operator_is_gone() {
+    let scratch = Scratch::new();
+    let inside = |path: &str| format!("gathered/namespaces/{path}.yaml");
+    let classic = |kind: &str, namespace: &str, name: &str, status: Value| {
+        let metadata = json!({"name": name, "namespace": namespace});
+        json!({"apiVersion": "operators.coreos.com/v1alpha1", "kind": kind, "metadata": metadata, "status": status})
+    };
+    let status = json!({"state": "AtLatestKnown", "installedCSV": "s.v1", "conditions": []});
+    scratch
+        .save(&inside("a/operators.coreos.com/subscriptions/s"), &classic("Subscription", "a", "s", status));
+    let ask = |code| scratch.drover("why --from gathered -o json").exited(code).json();
+    assert_eq!(ask(0)["health"], "Healthy");
+
+    scratch.write(&inside("a/core/pods"), "");
+    assert_eq!(ask(2)["gaps"], json!([format!("{} is empty", inside("a/core/pods"))]));
+    std::fs::remove_file(scratch.path(&inside("a/core/pods"))).unwrap();
+
+    let version = |namespace: &str, name: &str| {
+        let path = inside(&format!("{namespace}/operators.coreos.com/clusterserviceversions/{name}"));
+        scratch
+            .save(&path, &classic("ClusterServiceVersion", namespace, name, json!({"phase": "Succeeded"})));
+    };
+    version("b", "other");
+    assert_has(&ask(2)["gaps"].to_string(), "subscription/a/s has installed s.v1");
+    version("a", "other");
+    assert_eq!(only_cause(&ask(1))["summary"], "an installed operator is gone");
+    scratch.write(&inside("a/operators.coreos.com/clusterserviceversions/s.v1"), "{ cut short");
+    assert_eq!(ask(2)["causes"], json!([]));
+    version("a", "s.v1");
+    assert_eq!(ask(0)["health"], "Healthy");
+}
+
+#[test]
+fn an_operator_that_reports_no_fault_is_shown_with_a_broken_pod_and_not_with_one_that_is_starting() {
+    let (scratch, mut operator, mut pod) = (Scratch::new(), olm(), pod("core", FIPS_REFUSAL));
+    operator["status"]["conditions"][0]["status"] = "True".into();
+    scratch.save("saved/olm.yaml", &operator);
+    scratch.save("saved/pod.yaml", &pod);
+    assert_has(
+        &scratch.drover("why co/olm --from saved").exited(1).stdout,
+        "clusteroperator/olm  Degraded: it reports no fault itself\n└─ pod/bundles/core-1  Degraded",
+    );
+    pod["status"] = json!({"phase": "Pending"});
+    scratch.save("saved/pod.yaml", &pod);
+    assert_eq!(scratch.drover("why co/olm --from saved").exited(0).stdout, "clusteroperator/olm  Healthy\n");
+}
+
+#[test]
 fn a_question_that_has_no_answer_is_refused_with_what_to_ask_instead() {
     let scratch = Scratch::new();
     let mut namesake = deployment("core");
