@@ -71,6 +71,7 @@ ostree_scenario() {
   rm -rf "${root:?}"/{etc/selinux,boot/*,dev/*,var/*,vmlinuz*,initrd.img*}
   mv "$root/etc" "$root/usr/etc" && mkdir "$root/sysroot" && ln -s sysroot/ostree "$root/ostree"
   commit v1 && commit v2
+  rm "$root/usr/lib/stand-in/healthz" && commit broken
   mkdir "$system"/boot/{syslinux,loader.0} && ln -s loader.0 "$system/boot/loader" && touch "$system/boot/loader/syslinux.cfg"
   ln -s ../loader/syslinux.cfg "$system/boot/syslinux/"
   ostree admin --sysroot="$system" deploy --os=lab --karg={root=LABEL=root,rw,console=ttyS0,quiet} v1 >/dev/null
@@ -85,6 +86,13 @@ ostree_scenario() {
   good=$(target)
   eventually runs Done "$good"
   has_booted 2 'booted v2 .*lab=good'
+
+  say "an image with an unhealthy kubelet is rolled back, with its kernel argument"
+  configure image '{osImageURL: "broken", kernelArguments: ["lab=bad"]}'
+  eventually runs Degraded "$good"
+  [[ $(annotation reason) == 'rolled back'* ]] || fail "the node is degraded for another reason"
+  has_booted 4 'booted v2 .*lab=good'
+  [[ $(grep --text --count 'booted .*lab=bad' "$console") == 1 ]] || fail "the bad argument has outlived its image"
   stop
 }
 
