@@ -60,15 +60,7 @@ pub fn a_bundle_comes_from_git_or_through_a_mirror(kubectl: &Kubectl, registry: 
     });
     kubectl.run("-n rukpak-system create secret generic login --from-literal username=reader --from-literal password=sesame");
 
-    // A mock of OpenShift's kind. The registry has the image only under the mirror's name.
-    let mut crd = Bundle::new("imagetagmirrorsets", "1.0.0").crd;
-    crd["metadata"] = json!({"name": "imagetagmirrorsets.config.openshift.io"});
-    (crd["spec"]["group"], crd["spec"]["scope"]) = (json!("config.openshift.io"), json!("Cluster"));
-    crd["spec"]["names"]["kind"] = json!("ImageTagMirrorSet");
-    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
-        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    kubectl.create(&[crd]);
-    kubectl.until_condition("crd/imagetagmirrorsets.config.openshift.io", "Established", "True", "");
+    // The registry has the image only under the mirror's name.
     let mut mirrors = object("config.openshift.io/v1", "ImageTagMirrorSet", "a");
     let [far, near] = ["far", "near"].map(|name| registry.reference(name));
     mirrors["spec"] = json!({"imageTagMirrors": [{"source": far, "mirrors": [near]}]});
