@@ -31,6 +31,9 @@ pub use parts::{Reference, Status};
 /// How many of [`node_crds`], from the first, every release has installed. The controllers can do without the rest.
 pub const ESSENTIAL_NODE_CRDS: usize = 2;
 
+/// The same, of [`machine_crds`].
+pub const ESSENTIAL_MACHINE_CRDS: usize = 2;
+
 /// The CRDs of node configuration.
 pub fn node_crds() -> Vec<CustomResourceDefinition> {
     vec![
@@ -48,7 +51,11 @@ pub fn node_crds() -> Vec<CustomResourceDefinition> {
 /// The CRDs of machines.
 pub fn machine_crds() -> Vec<CustomResourceDefinition> {
     let sets = schemas::with_fixed_selector(machine::MachineSet::crd());
-    [machine::Machine::crd(), sets].map(schemas::with_optional_spec).into()
+    let mut crds = Vec::from(
+        [machine::Machine::crd(), sets, machine::MachineHealthCheck::crd()].map(schemas::with_optional_spec),
+    );
+    crds.push(machine::OrphanedInstance::crd());
+    crds
 }
 
 /// The CRDs in which the subsystems report their health and version.

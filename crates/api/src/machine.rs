@@ -1,5 +1,8 @@
 //! `machine.openshift.io/v1beta1`: the hosts behind nodes.
 
+mod health_check;
+mod orphan;
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{NodeAddress, ObjectReference, Taint};
@@ -9,6 +12,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::health_check::{
+    MachineHealthCheck, MachineHealthCheckSpec, MachineHealthCheckStatus, UnhealthyCondition,
+};
+pub use self::orphan::{OrphanPhase, OrphanedInstance, OrphanedInstanceSpec, OrphanedInstanceStatus};
 use crate::Condition;
 use crate::schemas::any_object;
 
@@ -152,7 +159,7 @@ pub struct MachineStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub provider_status: Option<Value>,
-    /// Stored, but not acted on.
+    /// The last request to create or delete the instance.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_operation: Option<LastOperation>,
     /// Stored, but not acted on.
@@ -223,7 +230,7 @@ pub struct MachineSetSpec {
     /// Picks the set's machines. It must match the template's labels.
     #[serde(default)]
     pub selector: LabelSelector,
-    /// What new machines are made from. A change does not touch existing ones.
+    /// What new machines are made from. A change makes existing ones stale, and replaces them only if the set opts in.
     #[serde(default)]
     pub template: MachineTemplate,
     /// Which machines go first when the set shrinks. The default is Random.
@@ -293,7 +300,7 @@ pub struct MachineSetStatus {
     /// Why the set cannot reach its size, for people.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_message: Option<String>,
-    /// Stored, but not acted on.
+    /// UpToDate, which is False while any machine differs from the template.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// Stored, but not acted on.

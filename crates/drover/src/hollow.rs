@@ -77,6 +77,7 @@ fn instance(host: &HollowHost) -> Instance {
         instance_type: Some(instance_type),
         region: Some(region),
         zone,
+        ..Instance::default()
     }
 }
 

@@ -83,7 +83,11 @@ impl Subsystem {
 
     /// The CRDs without which it cannot run, and which say whose it is.
     pub fn essential_crds(self) -> Vec<CustomResourceDefinition> {
-        let count = if self == Self::Nodes { drover_api::ESSENTIAL_NODE_CRDS } else { usize::MAX };
+        let count = match self {
+            Self::Nodes => drover_api::ESSENTIAL_NODE_CRDS,
+            Self::Machines => drover_api::ESSENTIAL_MACHINE_CRDS,
+            _ => usize::MAX,
+        };
         self.crds().into_iter().take(count).collect()
     }
 

@@ -1,11 +1,13 @@
 //! Whatever makes and destroys the hosts behind Machines.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_api::machine::Machine;
 use drover_manifest::printable;
 use k8s_openapi::api::core::v1::NodeAddress;
+use serde_json::Value;
 
 /// One host, as its provider describes it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +24,21 @@ pub struct Instance {
     pub region: Option<String>,
     /// Its zone.
     pub zone: Option<String>,
+    /// Whether the cloud may take it back, as it may a spot instance.
+    pub is_interruptible: bool,
+    /// For the machine's `status.providerStatus`.
+    pub provider_status: Option<Value>,
+}
+
+/// An instance that bears this cluster's marks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Marked {
+    /// What [`Instance::provider_id`] would be.
+    pub provider_id: String,
+    /// The name of the Machine that it was made for.
+    pub machine_name: String,
+    /// The UID of that Machine.
+    pub machine_uid: String,
 }
 
 /// Why a provider did not do something, in its own words.
@@ -33,24 +50,62 @@ pub enum ProviderError {
     /// It may work later. Nothing is known of the instance.
     #[error("{0}")]
     Unavailable(String),
+    /// Nothing is wrong: the cloud is still at work on this, and the call should be repeated shortly.
+    #[error("{0}")]
+    Pending(String),
+    /// The cloud wants fewer requests, and perhaps none for some time.
+    #[error("{0}")]
+    Throttled(String, Option<Duration>),
 }
 
 /// A source of hosts. Every method is safe to repeat and to interrupt: [`crate::contract`] checks that.
 ///
-/// An instance belongs to one Machine's UID, and never to a later Machine of the same name.
+/// An instance belongs to one Machine's UID, and never to a later Machine of the same name. The one exception is a
+/// Machine that was restored or taken over, which has both the instance's name and its `spec.providerID`.
+///
+/// No method waits for the cloud to finish an operation, or relies on what an earlier call left in memory.
 #[async_trait]
 pub trait Provider: Send + Sync {
     /// The `kind` of the `providerSpec.value` that it serves.
     fn kind(&self) -> &str;
 
-    /// The machine's instance. `None` means that there certainly is none, and a failure to look is an error.
+    /// Why this process may not serve the machine, if it may not. It makes no request.
+    fn declines(&self, _machine: &Machine) -> Option<String> {
+        None
+    }
+
+    /// How long after a call to [`Provider::create`] the cloud may still not show what that call made.
+    fn lag(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// The machine's instance, in any state until it is gone. A failure to look is an error, and never `None`.
     async fn find(&self, machine: &Machine) -> Result<Option<Instance>, ProviderError>;
 
-    /// Creates the machine's instance, or gives the one that it has.
+    /// Takes the next steps towards the machine's instance, and gives it once nothing is left to do. Until then it
+    /// is called again, even if [`Provider::find`] already shows an instance.
     async fn create(&self, machine: &Machine) -> Result<Instance, ProviderError>;
 
-    /// Starts to delete the instance, if there is one. It is gone once [`Provider::find`] says so.
+    /// Takes the next steps in deleting all that was made for the machine. It is called again until neither
+    /// [`Provider::find`] nor [`Provider::leftovers`] shows anything.
     async fn delete(&self, machine: &Machine) -> Result<(), ProviderError>;
+
+    /// What else still exists of all that was made for the machine, each named as in `the disk a-root`.
+    async fn leftovers(&self, _machine: &Machine) -> Result<Vec<String>, ProviderError> {
+        Ok(Vec::new())
+    }
+
+    /// The place that [`Provider::survey`] covers for this machine, such as a region with its credentials.
+    /// `None` if there is no such place. It makes no request.
+    fn scope(&self, _like: &Machine) -> Option<String> {
+        None
+    }
+
+    /// Every instance with this cluster's marks in the scope of a machine, of which only the namespace and the
+    /// `providerSpec` count. Such a machine, given an instance's name, UID and ID, can find it and delete it whole.
+    async fn survey(&self, _like: &Machine) -> Result<Vec<Marked>, ProviderError> {
+        Ok(Vec::new())
+    }
 }
 
 /// The providers that a controller has.
@@ -63,6 +118,9 @@ impl Providers {
         let kind = machine.spec.provider_spec.value.as_ref().and_then(|value| value["kind"].as_str());
         let kind = kind.ok_or("spec.providerSpec.value has no kind to pick a provider by")?;
         let provider = self.0.iter().find(|provider| provider.kind() == kind).map(Arc::as_ref);
+        if let Some(reason) = provider.and_then(|provider| provider.declines(machine)) {
+            return Err(reason);
+        }
         provider.ok_or_else(|| {
             let served: Vec<_> = self.0.iter().map(|provider| provider.kind()).collect();
             let served = if served.is_empty() { "none".to_owned() } else { served.join(", ") };

@@ -177,7 +177,7 @@ impl Controller {
                 self.write_status(machine, |status| decide::fail(status, "InvalidConfiguration", &cause))
                     .await?;
             }
-            Err(ProviderError::Unavailable(cause)) => {
+            Err(cause) => {
                 let message = format!("Cannot create the instance yet: {cause}");
                 self.set_condition(machine, INSTANCE_EXISTS, false, NOT_CREATED, &message).await?;
             }
