@@ -18,6 +18,9 @@ use serde_json::Value;
 pub use crate::context::{Context, Hub, Secret, Settings};
 pub use crate::endpoints::{Endpoint, InvalidEndpoint, Service};
 
+/// The kinds of `providerSpec.value` that are served here.
+pub const KINDS: [&str; 4] = [aws::KIND, azure::KIND, gcp::KIND, libvirt::KIND];
+
 /// Every provider. None reads a Secret or dials anything until a machine needs it.
 pub fn providers(hub: Arc<dyn Hub>, settings: Settings) -> Vec<Arc<dyn Provider>> {
     let context = Arc::new(Context::new(hub, settings));

@@ -393,6 +393,7 @@ fn provider_faults(spec: &MachineSpec, at: &FieldPath) -> Vec<Finding> {
     let value = spec.provider_spec.value.as_ref().unwrap_or(&Value::Null);
     match value["kind"].as_str() {
         Some(PROVIDER_KIND) => drop(HollowSpec::parse(value, &at, &mut findings)),
+        Some(kind) if drover_clouds::KINDS.contains(&kind) => findings = drover_clouds::validate(value, &at),
         Some(other) => {
             let message =
                 format!("there is no provider for {}, so no instance will be made", printable(other));

@@ -191,6 +191,7 @@ pub async fn run(
         controllers.spawn(drover_machines::set::run(cluster.clone()));
     }
     if has(Part::Machines) || has(Part::MachineLifecycle) {
+        controllers.spawn(drover_machines::orphan::run(cluster.clone(), providers.clone()));
         controllers.spawn(drover_machines::machine::run(cluster.clone(), providers));
     }
     if let Some(settings) = gitops.filter(|_| has(Part::Gitops)) {

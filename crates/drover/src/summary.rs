@@ -2,13 +2,14 @@
 
 mod clusters;
 mod operators;
+mod orphans;
 mod policies;
 mod settings;
 
 use std::sync::Arc;
 
 use drover_api::application::{Application, HealthCode, SyncCode};
-use drover_api::machine::{Machine, MachineSet, Phase};
+use drover_api::machine::{Machine, MachineSet, OrphanedInstance, Phase};
 use drover_api::machine_config::MachineConfigPool;
 use drover_api::site::BareMetalHost;
 use drover_kubernetes::{Cluster, Error, Health, Kind, Step};
@@ -23,6 +24,7 @@ use serde::Serialize;
 
 use self::clusters::{ClusterRow, Sites};
 use self::operators::{OperatorRow, Operators};
+use self::orphans::OrphanRow;
 use self::policies::{Governance, PolicyRow, UpgradeRow};
 use self::settings::SettingsRow;
 use crate::source;
@@ -33,6 +35,7 @@ pub struct Objects {
     pub settings: Vec<Source>,
     pub sets: Vec<Arc<MachineSet>>,
     pub machines: Vec<Arc<Machine>>,
+    pub orphans: Vec<Arc<OrphanedInstance>>,
     pub nodes: Vec<Arc<Node>>,
     pub applications: Vec<Arc<Application>>,
     pub hosts: Vec<Arc<BareMetalHost>>,
@@ -55,7 +58,20 @@ impl Objects {
             tokio::try_join!(list_if_allowed(cluster), list_if_allowed(cluster), Sites::live(cluster))?;
         let governance = Governance::live(cluster).await?;
         let operators = Operators::live(cluster).await?;
-        Ok(Self { pools, settings, sets, machines, nodes, applications, hosts, sites, governance, operators })
+        let orphans = list_if_allowed(cluster).await?;
+        Ok(Self {
+            pools,
+            settings,
+            sets,
+            machines,
+            orphans,
+            nodes,
+            applications,
+            hosts,
+            sites,
+            governance,
+            operators,
+        })
     }
 
     /// As this process last saw them.
@@ -67,6 +83,7 @@ impl Objects {
             settings: generated::cached(cluster),
             sets,
             machines,
+            orphans: cluster.cache().list(),
             nodes,
             applications: cluster.cache().list(),
             hosts: cluster.cache().list(),
@@ -121,6 +138,7 @@ pub struct Summary {
     pub node_settings: Vec<SettingsRow>,
     pub machine_sets: Vec<SetRow>,
     pub machines: Vec<MachineRow>,
+    pub orphaned_instances: Vec<OrphanRow>,
     pub nodes: Vec<NodeRow>,
     pub hosts: Vec<HostRow>,
     pub operators: Vec<OperatorRow>,
@@ -220,6 +238,7 @@ impl Summary {
             node_settings: settings::rows(&objects.settings, &objects.nodes),
             machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
+            orphaned_instances: objects.orphans.iter().map(|orphan| OrphanRow::of(orphan)).collect(),
             nodes: objects.nodes.iter().map(|node| node_row(node, &memberships, &objects.pools)).collect(),
             hosts: objects.hosts.iter().map(|host| host_row(host)).collect(),
             operators: objects.operators.rows(),
@@ -258,6 +277,11 @@ impl Summary {
             )
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))
             .chain(self.machines.iter().map(|row| (format!("machine/{}", row.name), &row.verdict)))
+            .chain(
+                self.orphaned_instances
+                    .iter()
+                    .map(|row| (format!("orphanedinstance/{}", row.name), &row.verdict)),
+            )
             .chain(
                 self.hosts
                     .iter()

@@ -1,23 +1,41 @@
 //! Cordons a node and moves its pods off it, through the Eviction API.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DeleteParams, EvictParams, ListParams, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use crate::{Cluster, Error, Key, Step, node};
+use crate::selector::Selector;
+use crate::{Cluster, Error, Key, Step, duration, node};
 
 /// Says that drover cordoned a node, and why. A cordon without it is an administrator's, and stays.
 pub const CORDON_ANNOTATION: &str = "drover.dev/cordoned-for";
 
+/// On a Machine or a pool: how long a drain may take, after which the pods that remain go down with their node.
+pub const TIMEOUT_ANNOTATION: &str = "drover.dev/drain-timeout";
+
 const EVICTIONS_AT_ONCE: usize = 8;
 
-/// Pods that a status names. The rest are counted.
-const PODS_NAMED: usize = 5;
+/// Pods that a status names, of those that block and of those that are only stopping. The rest are counted.
+const BLOCKERS_NAMED: usize = 50;
+const STOPPING_NAMED: usize = 5;
+
+/// A value of [`TIMEOUT_ANNOTATION`] that is no length of time.
+#[derive(Debug, thiserror::Error)]
+#[error("the annotation {TIMEOUT_ANNOTATION} must be a length of time, as in 10m, or 0 for none")]
+pub struct InvalidTimeout;
+
+/// The timeout that these annotations set. Without one, a drain waits for ever.
+pub fn timeout(annotations: &BTreeMap<String, String>) -> Result<Option<Duration>, InvalidTimeout> {
+    let parsed = annotations.get(TIMEOUT_ANNOTATION).map(|text| duration::parse(text).ok_or(InvalidTimeout));
+    Ok(parsed.transpose()?.filter(|timeout| !timeout.is_zero()))
+}
 
 /// Why a node is drained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,8 +87,10 @@ impl fmt::Display for Remaining {
             Some(refusal) => format!("pod {pod} cannot be evicted: {refusal}"),
             None => format!("pod {pod} is stopping"),
         };
-        f.write_str(&self.0.iter().take(PODS_NAMED).map(describe).collect::<Vec<_>>().join("; "))?;
-        match self.0.len().saturating_sub(PODS_NAMED) {
+        let blockers = self.0.iter().filter(|(_, refusal)| refusal.is_some()).count();
+        let named = blockers.clamp(STOPPING_NAMED, BLOCKERS_NAMED);
+        f.write_str(&self.0.iter().take(named).map(describe).collect::<Vec<_>>().join("; "))?;
+        match self.0.len().saturating_sub(named) {
             0 => Ok(()),
             more => write!(f, "; and {more} more"),
         }
@@ -153,9 +173,45 @@ async fn evict(cluster: &Cluster, pod: &Pod, hurry: bool) -> Result<Option<Strin
     match pods.evict(&key.name, &params).await.step(|| format!("evict pod {key}")) {
         Err(error) if !error.is_stale() => {
             let Some(status) = error.status() else { return Err(error) };
-            let cause = status.details.as_ref().and_then(|details| details.causes.first());
-            Ok(Some(cause.map_or(&status.message, |cause| &cause.message).clone()))
+            if let Some(cause) = status.details.as_ref().and_then(|details| details.causes.first()) {
+                return Ok(Some(cause.message.clone()));
+            }
+            // Of a pod with several budgets, the API server names none.
+            Ok(Some(match &budgets_of(cluster, pod).await[..] {
+                [] => status.message.clone(),
+                names => format!("{} (its disruption budgets: {})", status.message, names.join(", ")),
+            }))
         }
         _ => Ok(None),
+    }
+}
+
+/// They only add to a message, so a failure to list them is none.
+async fn budgets_of(cluster: &Cluster, pod: &Pod) -> Vec<String> {
+    let api = Api::<PodDisruptionBudget>::namespaced(cluster.client(), &Key::of(pod).namespace);
+    let covers = |budget: &PodDisruptionBudget| {
+        let selector = budget.spec.as_ref().and_then(|spec| Selector::new(spec.selector.as_ref()?).ok());
+        selector.is_some_and(|selector| selector.is_empty() || selector.picks(pod.labels()))
+    };
+    let budgets = api.list(&ListParams::default()).await.into_iter().flatten();
+    budgets.filter(covers).map(|budget| budget.name_any()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_blocking_pod_is_named_and_the_rest_are_counted() {
+        let pod =
+            |number: usize| (Key::named(&number.to_string()), (number < 8).then(|| "a budget".to_owned()));
+        let text = Remaining((0..20).map(pod).collect()).to_string();
+        assert!(text.ends_with("pod 7 cannot be evicted: a budget; and 12 more"), "{text}");
+    }
+
+    #[test]
+    fn a_timeout_of_zero_is_none_and_a_mistyped_one_is_an_error() {
+        let read = |text: &str| timeout(&[(TIMEOUT_ANNOTATION.to_owned(), text.to_owned())].into()).ok();
+        assert_eq!(["0", "2m", "soon"].map(read), [Some(None), Some(Some(Duration::from_secs(120))), None]);
     }
 }

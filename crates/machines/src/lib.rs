@@ -3,6 +3,7 @@
 pub mod consequences;
 pub mod contract;
 pub mod machine;
+pub mod orphan;
 mod provider;
 pub mod set;
 

@@ -2,22 +2,40 @@
 
 mod controller;
 mod decide;
+mod departure;
 mod link;
+mod pace;
+mod sighting;
+
+use std::collections::BTreeMap;
 
 use drover_api::machine::{Machine, MachineSpec, Phase};
-use drover_kubernetes::{Health, conditions};
+use drover_kubernetes::{Health, conditions, drain};
 use drover_manifest::{FieldPath, Finding};
 
 pub use self::controller::run;
-pub use self::decide::{Action, Decision, FINALIZER, Observed, Sighting, decide};
-use self::decide::{DRAINABLE, DRAINED, INSTANCE_EXISTS, NO_PROVIDER, TERMINABLE};
-pub(crate) use self::link::machine_of;
+pub use self::decide::{Action, Decision, FINALIZER, Observed, decide};
+use self::decide::{DRAINABLE, DRAINED, INSTANCE_EXISTS, LEFTOVERS, NO_PROVIDER, TERMINABLE, TERMINATED};
+pub(crate) use self::link::{is_same_id, machine_of};
+pub use self::sighting::Sighting;
 
 const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 /// Every fault in a machine.
 pub fn validate(machine: &Machine) -> Vec<Finding> {
-    validate_spec(&machine.spec, &FieldPath::of(&["spec"]))
+    let mut findings = validate_spec(&machine.spec, &FieldPath::of(&["spec"]));
+    findings
+        .extend(validate_annotations(kube::ResourceExt::annotations(machine), &FieldPath::of(&["metadata"])));
+    findings
+}
+
+/// `at` is the metadata of a machine, or of a template for one.
+pub(crate) fn validate_annotations(
+    annotations: &BTreeMap<String, String>,
+    at: &FieldPath,
+) -> Option<Finding> {
+    let fault = drain::timeout(annotations).err()?;
+    Some(Finding::error(at.key("annotations").key(drain::TIMEOUT_ANNOTATION), fault.to_string()))
 }
 
 pub(crate) fn validate_spec(spec: &MachineSpec, at: &FieldPath) -> Vec<Finding> {
@@ -48,7 +66,9 @@ pub fn assess(machine: &Machine) -> (Health, String) {
     };
     if machine.metadata.deletion_timestamp.is_some() {
         let unknown = unmet(INSTANCE_EXISTS).filter(|condition| condition.status == "Unknown");
-        let hold = unknown.or([DRAINABLE, DRAINED, TERMINABLE].into_iter().find_map(unmet));
+        let leftovers = unmet(INSTANCE_EXISTS).filter(|condition| condition.reason == LEFTOVERS);
+        let steps = [DRAINABLE, DRAINED, TERMINABLE, TERMINATED];
+        let hold = unknown.or(steps.into_iter().find_map(unmet)).or(leftovers);
         return hold.map_or((Health::Progressing, "Deleting the instance".to_owned()), verdict);
     }
     match (status.phase, unmet(INSTANCE_EXISTS), &status.error_message) {

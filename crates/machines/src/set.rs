@@ -16,6 +16,11 @@ pub fn validate(set: &MachineSet) -> Vec<Finding> {
     let at = FieldPath::of(&["spec"]);
     let mut findings: Vec<_> = selector(set).err().into_iter().collect();
     findings.extend(crate::machine::validate_spec(&set.spec.template.spec, &at.key("template").key("spec")));
+    let template = &set.spec.template.metadata;
+    findings.extend(crate::machine::validate_annotations(
+        &template.annotations,
+        &at.key("template").key("metadata"),
+    ));
     findings
 }
 

@@ -28,6 +28,8 @@ pub mod annotation {
     pub const DRAIN_STATUS: &str = "drover.dev/drain-status";
     /// The controller confirmed the drain without making one, since the cluster has no other node.
     pub const DRAIN_SKIPPED: &str = "drover.dev/drain-skipped";
+    /// When a drain that has a timeout began.
+    pub const DRAIN_STARTED: &str = "drover.dev/drain-started";
     /// The rendered config that the node has rolled back from. The agent removes it when it is Done.
     pub const ROLLED_BACK: &str = "drover.dev/rolled-back-from";
     /// On a pool, `report` or `repair`. The controller copies `repair` to the pool's nodes.

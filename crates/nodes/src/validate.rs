@@ -2,6 +2,7 @@
 
 use drover_api::machine_config::{MachineConfig, MachineConfigPool, MachineConfigSpec, ROLE_LABEL};
 use drover_ignition::Config;
+use drover_kubernetes::drain;
 use drover_kubernetes::selector::Selector;
 use drover_manifest::{FieldPath, Finding, nearest, printable};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -108,6 +109,9 @@ pub fn pool(pool: &MachineConfigPool) -> Vec<Finding> {
         }));
     }
     let annotations = FieldPath::of(&["metadata", "annotations"]);
+    if let Err(fault) = drain::timeout(pool.annotations()) {
+        findings.push(Finding::error(annotations.key(drain::TIMEOUT_ANNOTATION), fault.to_string()));
+    }
     if let Err(fault) = maintenance::windows(pool) {
         let fault = Finding::error(annotations.key(maintenance::WINDOW_ANNOTATION), fault.to_string());
         findings.push(fault.help("write it like `0 22 * * Fri,Sat for 4h in Europe/Berlin`"));

@@ -51,10 +51,11 @@ struct State {
 }
 
 impl Weather {
-    /// From now on.
-    pub fn set(&self, forecast: Forecast) {
+    /// From now on. It gives the forecast until now.
+    pub fn set(&self, forecast: Forecast) -> Forecast {
         let mut state = self.0.lock();
-        (state.forecast, state.random) = (forecast, fastrand::Rng::with_seed(forecast.seed));
+        state.random = fastrand::Rng::with_seed(forecast.seed);
+        std::mem::replace(&mut state.forecast, forecast)
     }
 
     /// The present [`Forecast::lag`].

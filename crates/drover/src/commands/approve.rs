@@ -3,6 +3,7 @@
 mod host;
 mod instance;
 mod operator;
+mod orphan;
 
 use std::io::{self, IsTerminal};
 
@@ -22,7 +23,7 @@ use crate::terminal::{self, tamed};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What is held, as in application/clusters, clusterinstance/edge-1, baremetalhost/node-1 or clusterextension/argocd
+    /// What is held, as in application/clusters, clusterinstance/edge-1, baremetalhost/node-1, orphan/worker-1 or clusterextension/argocd
     #[arg(value_name = "KIND/NAME")]
     owner: String,
     /// Approve only if what is held still has this digest
@@ -52,6 +53,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     if host::is_kind(kind) {
         return host::run(&arguments, name).await;
     }
+    if orphan::is_kind(kind) {
+        return orphan::run(&arguments, name).await;
+    }
     if let Some(resource) = operator::kind(kind) {
         return operator::run(&arguments, &resource, name).await;
     }
@@ -69,7 +73,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             Owner::Instance(cluster, found.into())
         }
         _ => bail!(
-            "only an Application, a ClusterInstance, a BareMetalHost, a ClusterExtension or a BundleDeployment is held, so write application/{}",
+            "only an Application, a ClusterInstance, a BareMetalHost, an OrphanedInstance, a ClusterExtension or a BundleDeployment is held, so write application/{}",
             tamed(name)
         ),
     };
@@ -83,20 +87,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         ),
     };
     let hold = hold.with_context(|| format!("{title} holds nothing"))?;
-    if arguments.digest.is_some_and(|digest| digest != hold.digest) {
-        bail!("what {title} holds has changed, so nothing was approved; --dry-run shows it");
-    }
-    match arguments.output {
-        Format::Text => terminal::print(&shown(&hold)),
-        Format::Json => terminal::print_json(&hold),
-    }?;
-    if arguments.dry_run {
-        return Ok(Outcome::Success);
-    }
     let count = counted(hold.total as usize, "object");
-    if !arguments.yes && io::stdin().is_terminal() && !is_confirmed(&format!("Delete {count}?"))? {
-        terminal::tell("Nothing was approved.\n");
-        return Ok(Outcome::Finding);
+    if let Some(outcome) = arguments.review(&title, &hold, &format!("Delete {count}?"))? {
+        return Ok(outcome);
     }
     let approval = json!({"metadata": {"annotations": {APPROVAL: hold.digest}}});
     match owner {
@@ -105,6 +98,27 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
     tracing::info!("{title}: approved the deletion of {count}");
     Ok(Outcome::Success)
+}
+
+impl Arguments {
+    /// Shows what is held, and asks about it. It gives an outcome if nothing is to be approved.
+    fn review(&self, title: &str, hold: &Hold, question: &str) -> anyhow::Result<Option<Outcome>> {
+        if self.digest.as_ref().is_some_and(|digest| *digest != hold.digest) {
+            bail!("what {title} holds has changed, so nothing was approved; --dry-run shows it");
+        }
+        match self.output {
+            Format::Text => terminal::print(&shown(hold)),
+            Format::Json => terminal::print_json(hold),
+        }?;
+        if self.dry_run {
+            return Ok(Some(Outcome::Success));
+        }
+        if !self.yes && io::stdin().is_terminal() && !is_confirmed(question)? {
+            terminal::tell("Nothing was approved.\n");
+            return Ok(Some(Outcome::Finding));
+        }
+        Ok(None)
+    }
 }
 
 fn is_confirmed(question: &str) -> io::Result<bool> {

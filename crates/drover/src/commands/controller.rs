@@ -8,6 +8,7 @@ use drover_gitops::Settings;
 use drover_machines::Providers;
 
 use super::{Outcome, stop_request};
+use crate::clouds::Clouds;
 use crate::config_server::ConfigServer;
 use crate::connection::Connection;
 use crate::gitops::Rendering;
@@ -33,6 +34,8 @@ pub struct Arguments {
     server: ConfigServer,
     #[command(flatten)]
     connection: Connection,
+    #[command(flatten)]
+    clouds: Clouds,
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
@@ -43,7 +46,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
 }
 
 async fn serve(
-    Arguments { only, gitops_namespace, poll, work_dir, rendering, server, connection }: Arguments,
+    Arguments { only, gitops_namespace, poll, work_dir, rendering, server, connection, clouds }: Arguments,
 ) -> anyhow::Result<Outcome> {
     let cluster = connection.open().await?;
     let chosen = if only.is_empty() { &Part::ALL[..] } else { &only };
@@ -81,9 +84,10 @@ async fn serve(
         .map(|name| name.get_name().to_owned())
         .collect();
     tracing::info!("running {}", names.join(", "));
-    // Hollow hosts live in the state directory of `up`, so there is no provider here.
+    // Hollow hosts live in the state directory of `up`, so their provider is not here.
+    let providers = Providers(clouds.providers(&cluster, false));
     tokio::select! {
-        failure = subsystems::run(&cluster, &parts, Providers::default(), gitops, operators, false) => Err(failure),
+        failure = subsystems::run(&cluster, &parts, providers, gitops, operators, false) => Err(failure),
         failure = server => Err(failure),
     }
 }

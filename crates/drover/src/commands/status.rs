@@ -46,6 +46,7 @@ pub async fn run(Arguments { target, namespace, output }: Arguments) -> anyhow::
     }
     if namespace.is_some() {
         objects.sets.retain(|set| set.namespace() == namespace);
+        objects.orphans.retain(|orphan| orphan.namespace() == namespace);
         objects.hosts.retain(|host| host.namespace() == namespace);
         objects.machines.retain(|machine| machine.namespace() == namespace);
     }

@@ -19,6 +19,7 @@ use drover_toolchain::Toolchain;
 
 use self::progress::Progress;
 use super::{Format, Outcome, stop_request};
+use crate::clouds::Clouds;
 use crate::config_server::ConfigServer;
 use crate::connection::{Connection, DEFAULT_STATE};
 use crate::gitops::Rendering;
@@ -39,7 +40,7 @@ pub struct Arguments {
     /// With --once, give up after this long without progress
     #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "once")]
     timeout: u32,
-    /// Dial clusters, BMCs and the sources of operators beyond this machine
+    /// Dial clusters, BMCs, clouds and the sources of operators beyond this machine
     #[arg(long)]
     live: bool,
     #[command(flatten)]
@@ -57,6 +58,8 @@ pub struct Arguments {
     /// How the status is printed
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    #[command(flatten)]
+    clouds: Clouds,
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
@@ -170,7 +173,8 @@ async fn run_fleet(
     plane.start_controllers().await?;
     let fleet =
         Arc::new(Fleet::open(cluster.clone(), state.path(), Arc::new(NodeAgent::new(cluster.clone())))?);
-    let providers = Providers(vec![Arc::new(HollowProvider(fleet.clone()))]);
+    let mut providers = Providers(vec![Arc::new(HollowProvider(fleet.clone()))]);
+    providers.0.extend(arguments.clouds.providers(cluster, !arguments.live));
     let is_ours = |part: &Part| *part != Part::Gitops && !foreign.contains(&part.subsystem());
     let parts: Vec<_> = Part::ALL.into_iter().filter(is_ours).collect();
     let operators = crate::operators::settings(state.path().join("bundles"), !arguments.live);

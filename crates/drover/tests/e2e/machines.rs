@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::objects::{machine_set, strict_budget, workload};
+use crate::support::objects::{file_config, machine_set, strict_budget, workload};
 use crate::support::{Change, Fleet, assert_has, condition, name, names, until};
 
 const SETS: &str = "/apis/machine.openshift.io/v1beta1/namespaces/openshift-machine-api/machinesets";
@@ -158,4 +158,30 @@ fn a_machine_whose_kubelet_is_dead_goes_once_its_budgets_allow() {
 
     kubectl.run("-n default delete pdb web");
     until(|| names(&kubectl.list("machines,nodes")), |left| !left.contains(&machine));
+}
+
+#[test]
+fn a_blocked_drain_names_every_budget_of_its_pod_and_ends_at_the_timeout_of_its_pool_or_machine() {
+    let mut second = strict_budget("web");
+    second["metadata"]["name"] = "web-too".into();
+    let (fleet, machine) = one_busy_machine(&[strict_budget("web"), second]);
+    let (kubectl, budgets) = (&fleet.kubectl, "its disruption budgets: web, web-too");
+
+    kubectl.create(&[file_config("a", "/etc/a", "new")]);
+    until(|| fleet.drover("status").stdout, |status| status.contains(budgets));
+    assert!(!fleet.host_path(&machine, "/etc/a").exists());
+    kubectl.run("annotate mcp/worker drover.dev/drain-timeout=1s");
+    until(|| fleet.host_path(&machine, "/etc/a").exists(), |exists| *exists);
+    let node =
+        until(|| kubectl.get(&format!("node/{machine}")), |node| node["spec"]["unschedulable"].is_null());
+    assert!(node["metadata"]["annotations"]["drover.dev/drain-started"].is_null());
+
+    let start = kubectl.revision();
+    kubectl.run(&format!("delete machine/{machine} --wait=false"));
+    kubectl.until_condition(&format!("machine/{machine}"), "Drained", "False", budgets);
+    kubectl.run(&format!("annotate machine/{machine} drover.dev/drain-timeout=1s"));
+    until(|| names(&kubectl.list("machines,nodes")), |left| !left.contains(&machine));
+    first(&kubectl.changes_since(start, "machines"), |change| {
+        condition(&change.object, "Drained")["reason"] == "DrainTimeout"
+    });
 }

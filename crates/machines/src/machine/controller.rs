@@ -13,14 +13,18 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::json;
 
-use super::decide::{self, DRAIN_BLOCKED, DRAIN_PENDING, DRAINED, INSTANCE_EXISTS, NOT_CREATED};
-use super::{Action, Decision, FINALIZER, Observed, Sighting, link};
+use super::decide::{self, DELETE_FAILED, DRAINED, INSTANCE_EXISTS, NOT_CREATED, TERMINATED};
+use super::pace::{Pace, Rest};
+use super::{Action, Decision, FINALIZER, Observed, Sighting, departure, link, sighting};
 use crate::{Provider, ProviderError, Providers};
 
 const MACHINES_AT_ONCE: usize = 16;
 
 /// The wait for a provider, or for another machine.
-const POLL: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_secs(2);
+
+/// Keeps a provider that answers at once, and finishes later, from being asked in a tight loop.
+const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 
 /// Nothing tells us when an instance vanishes, so each is looked for this often.
 const RESYNC: Duration = Duration::from_secs(600);
@@ -30,6 +34,16 @@ struct Controller {
     providers: Providers,
     /// Held from looking for another control-plane node that is leaving until this one is marked as leaving.
     control_plane_turn: tokio::sync::Mutex<()>,
+    pace: Pace,
+}
+
+/// What is left to do after a step.
+enum Outcome {
+    Idle,
+    Poll,
+    After(Duration),
+    Create(Machine),
+    Delete(Machine),
 }
 
 /// Runs the Machine controller. It never returns.
@@ -50,51 +64,103 @@ pub async fn run(cluster: Cluster, providers: Providers) {
         };
         link::machine_of(node).or_else(search).into_iter().for_each(|key| on_node.add(key));
     });
-    let controller = Controller { cluster, providers, control_plane_turn: tokio::sync::Mutex::default() };
+    let controller =
+        Controller { cluster, providers, control_plane_turn: Default::default(), pace: Pace::default() };
     queue.run(MACHINES_AT_ONCE, |key| controller.pass(key)).await;
 }
 
 impl Controller {
     async fn pass(&self, key: Key) -> Result<Next, Error> {
-        let Some(machine) = self.cluster.cache::<Machine>().get(&key) else { return Ok(Next::OnChange) };
-        let provider = self.providers.of(&machine);
-        let instance = match &provider {
-            Err(reason) => Sighting::NoProvider(reason.clone()),
-            Ok(provider) => match provider.find(&machine).await {
-                Ok(found) => found.map_or(Sighting::Absent, Sighting::Present),
-                Err(error) => Sighting::Unknown(error.to_string()),
-            },
+        let Some(machine) = self.cluster.cache::<Machine>().get(&key) else {
+            self.pace.forget(&key);
+            return Ok(Next::OnChange);
         };
-        let node = self.node_of(&machine).await?;
+        let has_failed = machine.status.as_ref().is_some_and(|status| status.phase == Some(Phase::Failed));
+        if has_failed && machine.metadata.deletion_timestamp.is_none() {
+            return Ok(Next::OnChange);
+        }
+        let provider = match self.providers.of(&machine) {
+            Ok(provider) => provider,
+            Err(reason) => {
+                return self
+                    .step(&machine, &Sighting::NoProvider(reason), Duration::ZERO)
+                    .await
+                    .map(|_| Next::OnChange);
+            }
+        };
+        let scope = provider.scope(&machine);
+        if let Some(Rest { sighting, wait }) = self.pace.rest(&machine, scope.as_deref()) {
+            let Some(sighting) = sighting else { return Ok(Next::After(wait)) };
+            return Ok(match self.step(&machine, &sighting, provider.lag()).await? {
+                Outcome::Idle => Next::After(look_again(&machine).max(wait)),
+                Outcome::After(own) => Next::After(own),
+                _ => Next::After(wait),
+            });
+        }
+
+        let (sighting, mut error) = sighting::look(provider, &machine).await;
+        // A provider that does not lag is in this process, and costs nothing to ask.
+        let rest = if provider.lag().is_zero() { Duration::ZERO } else { POLL };
+        let outcome = async {
+            let outcome = self.step(&machine, &sighting, provider.lag()).await?;
+            match &outcome {
+                Outcome::Create(machine) => self.create(machine, provider, &mut error).await?,
+                Outcome::Delete(machine) => self.delete(machine, provider, &mut error).await?,
+                _ => {}
+            }
+            Ok(outcome)
+        }
+        .await;
+        let wait = self.pace.note(&machine, scope.as_deref(), sighting, error.as_ref(), rest);
+        Ok(Next::After(match outcome? {
+            Outcome::Idle => look_again(&machine).max(wait),
+            Outcome::After(own) => own,
+            Outcome::Create(_) | Outcome::Delete(_) if error.is_none() => wait.max(SHORTEST_WAIT),
+            _ => wait.max(POLL),
+        }))
+    }
+
+    /// Decides, and does whatever needs only the API server.
+    async fn step(&self, machine: &Machine, instance: &Sighting, lag: Duration) -> Result<Outcome, Error> {
+        let node = self.node_of(machine).await?;
         let is_deleting = machine.metadata.deletion_timestamp.is_some();
         let leaving = node.as_deref().filter(|node| is_deleting && node::is_control_plane(node));
         let _turn = if leaving.is_some() { Some(self.control_plane_turn.lock().await) } else { None };
-        let queued_behind = leaving.and_then(|node| self.other_control_plane_leaving(node));
+        let queued_behind = leaving.and_then(|node| {
+            departure::queued_behind(
+                machine,
+                node,
+                &self.cluster.cache().list(),
+                &self.cluster.cache().list(),
+            )
+        });
 
-        let observed = Observed {
-            machine: &machine,
-            instance: &instance,
-            node: node.as_deref(),
-            queued_behind: queued_behind.as_deref(),
-        };
-        let Decision { status, action } = decide::decide(&observed, Timestamp::now());
-        let machine = self.write_status(&machine, |old| *old = status).await?;
-        match (action, provider, node) {
-            (Action::Poll, ..) => return Ok(Next::After(POLL)),
-            (Action::AddFinalizer, ..) => self.set_finalizer(&machine, true).await?,
-            (Action::RemoveFinalizer, ..) => self.set_finalizer(&machine, false).await?,
-            (Action::CreateInstance, Ok(provider), _) => return self.create(&machine, provider).await,
-            (Action::PatchMachine(patch), ..) => drop(self.cluster.update(&machine, patch).await?),
-            (Action::PatchNode(patch), _, Some(node)) => self.patch_node(&machine, &node, patch).await?,
-            (Action::Drain, _, Some(node)) => return self.drain(&machine, &node).await,
-            (Action::DeleteInstance, Ok(provider), _) => return Ok(self.delete(&machine, provider).await),
-            (Action::DeleteNode, _, Some(node)) => {
+        let observed =
+            Observed { machine, instance, node: node.as_deref(), queued_behind: queued_behind.as_deref() };
+        let Decision { mut status, action } = decide::decide(&observed, Timestamp::now());
+        if action == Action::CreateInstance {
+            sighting::note_request(&mut status, lag, Timestamp::now());
+        }
+        let machine = self.write_status(machine, |old| *old = status).await?;
+        match (action, node) {
+            (Action::Poll, _) => return Ok(Outcome::Poll),
+            (Action::CreateInstance, _) => return Ok(Outcome::Create(machine)),
+            (Action::DeleteInstance, _) => return Ok(Outcome::Delete(machine)),
+            (Action::Drain, Some(node)) => return self.drain(&machine, &node).await.map(Outcome::After),
+            (Action::AddFinalizer, _) => self.set_finalizer(&machine, true).await?,
+            (Action::RemoveFinalizer, _) => {
+                self.set_finalizer(&machine, false).await?;
+                self.cluster.announce(&machine, "InstanceDeleted", "deleted its instance");
+            }
+            (Action::PatchMachine(patch), _) => drop(self.cluster.update(&machine, patch).await?),
+            (Action::PatchNode(patch), Some(node)) => self.patch_node(&machine, &node, patch).await?,
+            (Action::DeleteNode, Some(node)) => {
                 self.cluster.delete(&*node).await?;
                 self.cluster.announce(&machine, "NodeDeleted", &format!("deleted node/{}", node.name_any()));
             }
             _ => {}
         }
-        Ok(Next::After(RESYNC))
+        Ok(Outcome::Idle)
     }
 
     async fn node_of(&self, machine: &Machine) -> Result<Option<Arc<Node>>, Error> {
@@ -110,15 +176,6 @@ impl Controller {
         let live =
             self.cluster.all::<Node>().list(&ListParams::default()).await.step(|| "list the nodes".into())?;
         Ok(live.into_iter().map(Arc::new).find(is_own))
-    }
-
-    /// Two at once could cost etcd its quorum.
-    fn other_control_plane_leaving(&self, own: &Node) -> Option<String> {
-        let is_leaving = |node: &Node| Purpose::MachineDeletion.holds(node) && node::is_control_plane(node);
-        let nodes = self.cluster.cache::<Node>().list();
-        let leaving: Vec<_> =
-            nodes.iter().filter(|node| is_leaving(node)).map(|node| node.name_any()).collect();
-        leaving.first().filter(|_| !leaving.contains(&own.name_any())).cloned()
     }
 
     async fn write_status(
@@ -166,23 +223,28 @@ impl Controller {
         self.cluster.update(machine, json!({"metadata": {"finalizers": finalizers}})).await.map(drop)
     }
 
-    async fn create(&self, machine: &Machine, provider: &dyn Provider) -> Result<Next, Error> {
-        match provider.create(machine).await {
+    async fn create(
+        &self,
+        machine: &Machine,
+        provider: &dyn Provider,
+        failure: &mut Option<ProviderError>,
+    ) -> Result<(), Error> {
+        let message = match provider.create(machine).await.map_err(|error| &*failure.insert(error)) {
             Ok(instance) => {
                 if let Some(patch) = link::machine_patch(machine, &instance) {
                     self.cluster.update(machine, patch).await?;
                 }
+                self.cluster.announce(machine, "Created", "created its instance");
+                return Ok(());
             }
             Err(ProviderError::Invalid(cause)) => {
-                self.write_status(machine, |status| decide::fail(status, "InvalidConfiguration", &cause))
-                    .await?;
+                let fail = |status: &mut MachineStatus| decide::fail(status, "InvalidConfiguration", cause);
+                return self.write_status(machine, fail).await.map(drop);
             }
-            Err(cause) => {
-                let message = format!("Cannot create the instance yet: {cause}");
-                self.set_condition(machine, INSTANCE_EXISTS, false, NOT_CREATED, &message).await?;
-            }
-        }
-        Ok(Next::After(POLL))
+            Err(ProviderError::Pending(step)) => format!("Creating the instance: {step}"),
+            Err(cause) => format!("Cannot create the instance yet: {cause}"),
+        };
+        self.set_condition(machine, INSTANCE_EXISTS, false, NOT_CREATED, &message).await
     }
 
     async fn patch_node(
@@ -200,29 +262,43 @@ impl Controller {
         outcome
     }
 
-    async fn drain(&self, machine: &Machine, node: &Node) -> Result<Next, Error> {
+    /// Gives the wait until the next round of evictions.
+    async fn drain(&self, machine: &Machine, node: &Node) -> Result<Duration, Error> {
         let (node, remaining) = drain::drain(&self.cluster, node, Purpose::MachineDeletion).await?;
-        if remaining.is_empty() {
-            self.set_condition(machine, DRAINED, true, "", "The node was drained").await?;
-            self.cluster.announce(&node, "Drain", "drained");
-        } else {
-            let reason = if remaining.is_blocked() { DRAIN_BLOCKED } else { DRAIN_PENDING };
-            self.set_condition(machine, DRAINED, false, reason, &format!("Draining: {remaining}")).await?;
+        let (is_over, reason, message) = departure::progress(machine, &remaining, Timestamp::now());
+        self.set_condition(machine, DRAINED, is_over, reason, &message).await?;
+        match is_over {
+            true if remaining.is_empty() => self.cluster.announce(&node, "Drain", "drained"),
+            true => self.cluster.warn(machine, reason, &message),
+            false => {}
         }
-        Ok(Next::After(remaining.retry_after()))
+        Ok(remaining.retry_after())
     }
 
-    async fn delete(&self, machine: &Machine, provider: &dyn Provider) -> Next {
-        match async { provider.delete(machine).await.and(provider.find(machine).await) }.await {
-            Ok(None) => {
-                self.cluster.announce(machine, "InstanceDeleted", "deleted its instance");
-                return Next::After(Duration::ZERO);
+    async fn delete(
+        &self,
+        machine: &Machine,
+        provider: &dyn Provider,
+        failure: &mut Option<ProviderError>,
+    ) -> Result<(), Error> {
+        *failure = provider.delete(machine).await.err();
+        let (reason, message) = match failure {
+            None => return self.write_status(machine, decide::clear_deletion_failure).await.map(drop),
+            Some(ProviderError::Pending(step)) => {
+                ("DeletionPending", format!("Deleting the instance: {step}"))
             }
-            Ok(Some(_)) => {}
-            Err(error) => {
-                self.cluster.warn(machine, "FailedDelete", &format!("cannot delete its instance: {error}"))
+            Some(error) => {
+                self.cluster.warn(machine, DELETE_FAILED, &format!("cannot delete its instance: {error}"));
+                (DELETE_FAILED, format!("Cannot delete the instance yet: {error}"))
             }
-        }
-        Next::After(POLL)
+        };
+        self.set_condition(machine, TERMINATED, false, reason, &message).await
     }
+}
+
+/// A machine with no node may still be getting its addresses, which becomes less likely with age.
+fn look_again(machine: &Machine) -> Duration {
+    let has_node = machine.status.as_ref().is_some_and(|status| status.node_ref.is_some());
+    let born = machine.creation_timestamp().filter(|_| !has_node);
+    born.map_or(RESYNC, |born| (sighting::since(born.0, Timestamp::now()) / 10).clamp(POLL, RESYNC))
 }

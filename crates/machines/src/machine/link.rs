@@ -13,6 +13,9 @@ use crate::Instance;
 /// On a Node: the namespace and name of its Machine.
 const MACHINE_ANNOTATION: &str = "machine.openshift.io/machine";
 
+/// On a Machine and its Node, if the cloud may take the instance back.
+const INTERRUPTIBLE_LABEL: &str = "machine.openshift.io/interruptible-instance";
+
 /// The condition that is present, and False, while the API server refuses the machine's labels or taints.
 pub(super) const NODE_LINKED: &str = "NodeLinked";
 
@@ -25,7 +28,7 @@ pub(crate) fn machine_of(node: &Node) -> Option<Key> {
 /// Addresses are reused, so they count only where there are no provider IDs to compare.
 pub(super) fn is_node_of(node: &Node, machine: &Machine) -> bool {
     if let Some((node_id, machine_id)) = node::provider_id(node).zip(machine.spec.provider_id.as_deref()) {
-        return node_id == machine_id;
+        return is_same_id(node_id, machine_id);
     }
     let is_internal = |address: &&NodeAddress| address.type_ == "InternalIP";
     let own = machine.status.as_ref().map(|status| status.addresses.as_slice()).unwrap_or_default();
@@ -35,6 +38,11 @@ pub(super) fn is_node_of(node: &Node, machine: &Machine) -> bool {
         && addresses.any(|address| own.contains(address))
 }
 
+/// Azure's IDs come in whichever case each program was given.
+pub(crate) fn is_same_id(one: &str, other: &str) -> bool {
+    one == other || (one.starts_with("azure:") && one.eq_ignore_ascii_case(other))
+}
+
 /// The patch that records an instance on its machine, if it is not yet recorded.
 pub(super) fn machine_patch(machine: &Machine, instance: &Instance) -> Option<Value> {
     let facts =
@@ -42,7 +50,8 @@ pub(super) fn machine_patch(machine: &Machine, instance: &Instance) -> Option<Va
     let labels = facts
         .into_iter()
         .filter_map(|(key, value)| Some((format!("machine.openshift.io/{key}"), value.clone()?)));
-    let labels = missing(machine.labels(), labels);
+    let spot = instance.is_interruptible.then(|| (INTERRUPTIBLE_LABEL.to_owned(), String::new()));
+    let labels = missing(machine.labels(), labels.chain(spot));
     let annotations = missing(
         machine.annotations(),
         [("machine.openshift.io/instance-state".into(), instance.state.clone())],
@@ -56,7 +65,9 @@ pub(super) fn machine_patch(machine: &Machine, instance: &Instance) -> Option<Va
 /// The patch that gives a node what its machine asks for. It only adds, since others label and taint nodes too.
 pub(super) fn node_patch(machine: &Machine, node: &Node) -> Option<Value> {
     let wanted = machine.spec.metadata.clone();
-    let labels = missing(node.labels(), wanted.labels);
+    let spot =
+        machine.labels().get_key_value(INTERRUPTIBLE_LABEL).map(|(key, value)| (key.clone(), value.clone()));
+    let labels = missing(node.labels(), wanted.labels.into_iter().chain(spot));
     let mut annotations = wanted.annotations;
     annotations.insert(MACHINE_ANNOTATION.to_owned(), Key::of(machine).to_string());
     let annotations = missing(node.annotations(), annotations);

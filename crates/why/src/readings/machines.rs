@@ -42,6 +42,10 @@ pub(crate) fn set(scene: &Scene<'_>, set: &Value) -> Reading {
     })
 }
 
+pub(crate) fn orphan(scene: &Scene<'_>, orphan: &Value) -> Reading {
+    scene.verdict(orphan).or_look("Restore its Machine to keep it, or approve its deletion.", |_| {})
+}
+
 pub(crate) fn machine(scene: &Scene<'_>, machine: &Value) -> Reading {
     let advice = match machine["status"]["phase"] == "Failed" {
         true => {

@@ -1,7 +1,5 @@
 //! `drover approve clusterextension/NAME` and `bundledeployment/NAME`: a deletion, or an install past the FIPS gate.
 
-use std::io::{self, IsTerminal};
-
 use anyhow::{Context, ensure};
 use drover_api::application::Hold;
 use drover_api::operator::{BundleDeployment, ClusterExtension};
@@ -13,8 +11,8 @@ use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Arguments, Format, Outcome, is_confirmed, shown};
-use crate::terminal::{self, tamed};
+use super::{Arguments, Outcome};
+use crate::terminal::tamed;
 
 /// The kind that kubectl would take this word for.
 pub(super) fn kind(word: &str) -> Option<ApiResource> {
@@ -40,17 +38,6 @@ pub(super) async fn run(arguments: &Arguments, kind: &ApiResource, name: &str) -
     let hold = Hold::deserialize(&owner.data["status"]["hold"])
         .ok()
         .with_context(|| format!("{title} holds nothing"))?;
-    ensure!(
-        arguments.digest.as_ref().is_none_or(|digest| *digest == hold.digest),
-        "what {title} holds has changed, so nothing was approved; --dry-run shows it"
-    );
-    match arguments.output {
-        Format::Text => terminal::print(&shown(&hold)),
-        Format::Json => terminal::print_json(&hold),
-    }?;
-    if arguments.dry_run {
-        return Ok(Outcome::Success);
-    }
     // A held deletion always has a loss in it. The FIPS gate holds only workloads.
     let is_deletion =
         hold.objects.iter().any(|each| holds::loss(&Id::new(&each.group, &each.kind, "", "")).is_some());
@@ -58,9 +45,8 @@ pub(super) async fn run(arguments: &Arguments, kind: &ApiResource, name: &str) -
         true => (format!("Delete {}?", counted(hold.total as usize, "object")), "the deletion"),
         false => ("Install what may not start in FIPS mode?".to_owned(), "the install"),
     };
-    if !arguments.yes && io::stdin().is_terminal() && !is_confirmed(&question)? {
-        terminal::tell("Nothing was approved.\n");
-        return Ok(Outcome::Finding);
+    if let Some(outcome) = arguments.review(&title, &hold, &question)? {
+        return Ok(outcome);
     }
     let patch = Patch::Merge(json!({"metadata": {"annotations": {APPROVAL: hold.digest}}}));
     api.patch(name, &PatchParams::default(), &patch).await.step(|| format!("update {title}"))?;

@@ -1,0 +1,125 @@
+//! Finds orphans, wherever a Machine or a MachineSet is, or was since this process started.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_api::machine::{
+    Machine, MachineSet, MachineSpec, OrphanedInstance, OrphanedInstanceSpec, ProviderSpec,
+};
+use drover_kubernetes::{Cluster, Error, Step, holds};
+use kube::ResourceExt;
+use kube::api::ListParams;
+use parking_lot::Mutex;
+
+use super::{ghost, is_claimed};
+use crate::{Marked, Provider, ProviderError, Providers};
+
+const PERIOD: Duration = Duration::from_secs(600);
+
+/// Upstream's tags are made from it.
+const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
+
+/// A report's name is this much of its machine's, and this much of a digest.
+const NAME_CHARACTERS: usize = 200;
+const DIGEST_CHARACTERS: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Cloud(#[from] ProviderError),
+    #[error(transparent)]
+    Cluster(#[from] Error),
+}
+
+struct Place {
+    like: Machine,
+    /// Whether anything there has changed since the last survey. If not, and nothing is left, that was the last.
+    is_fresh: bool,
+}
+
+pub(super) async fn run(cluster: &Cluster, providers: &Providers) {
+    let (machines, sets) = (cluster.cache::<Machine>(), cluster.cache::<MachineSet>());
+    tokio::join!(machines.listed(), sets.listed());
+    let places = Arc::new(Mutex::new(BTreeMap::<String, Place>::new()));
+    let remember = {
+        let (places, providers) = (places.clone(), providers.clone());
+        move |namespace: Option<String>, labels: &BTreeMap<String, String>, provider_spec: &ProviderSpec| {
+            let spec = MachineSpec { provider_spec: provider_spec.clone(), ..MachineSpec::default() };
+            let mut like = Machine::new("survey", spec);
+            like.metadata.namespace = namespace;
+            let label = labels.get_key_value(CLUSTER_LABEL);
+            like.labels_mut().extend(label.map(|(key, value)| (key.clone(), value.clone())));
+            let Ok(provider) = providers.of(&like) else { return };
+            let Some(scope) = provider.scope(&like) else { return };
+            let key = format!("{} {} {scope}", provider.kind(), like.namespace().unwrap_or_default());
+            places.lock().insert(key, Place { like, is_fresh: true });
+        }
+    };
+    let of_machine = {
+        let remember = remember.clone();
+        move |machine: &Machine| remember(machine.namespace(), machine.labels(), &machine.spec.provider_spec)
+    };
+    machines.on_change(of_machine.clone());
+    loop {
+        machines.list().iter().for_each(|machine| of_machine(machine));
+        for set in sets.list() {
+            let template = &set.spec.template;
+            remember(set.namespace(), &template.metadata.labels, &template.spec.provider_spec);
+        }
+        let due: Vec<_> = {
+            let mut places = places.lock();
+            places.retain(|_, place| std::mem::take(&mut place.is_fresh));
+            places.iter().map(|(key, place)| (key.clone(), place.like.clone())).collect()
+        };
+        for (key, like) in due {
+            let Ok(provider) = providers.of(&like) else { continue };
+            if let Err(failure) = survey(cluster, provider, &like).await {
+                tracing::warn!("cannot look for orphaned instances of {}: {failure}", provider.kind());
+                // A passing fault must not end the search in a place that has emptied.
+                let is_passing = !matches!(failure, Failure::Cloud(ProviderError::Invalid(_)));
+                places.lock().entry(key).and_modify(|place| place.is_fresh |= is_passing);
+            }
+        }
+        tokio::time::sleep(PERIOD).await;
+    }
+}
+
+async fn survey(cluster: &Cluster, provider: &dyn Provider, like: &Machine) -> Result<(), Failure> {
+    let mut suspects: Vec<_> =
+        provider.survey(like).await?.into_iter().map(|each| report(each, like)).collect();
+    let (cached, reports) = (cluster.cache::<Machine>().list(), cluster.cache::<OrphanedInstance>().list());
+    suspects.retain(|suspect| {
+        !is_claimed(&suspect.spec, cached.iter().map(Arc::as_ref))
+            && !reports.iter().any(|known| known.spec.machine_uid == suspect.spec.machine_uid)
+    });
+    if suspects.is_empty() {
+        return Ok(());
+    }
+    // A Machine is there before its instance and after it. So an instance that is seen both before and after a
+    // list that lacks its Machine is neither being created nor being deleted.
+    let live =
+        cluster.all::<Machine>().list(&ListParams::default()).await.step(|| "list the machines".into())?;
+    for suspect in suspects.iter().filter(|suspect| !is_claimed(&suspect.spec, &live.items)) {
+        if provider.find(&ghost(suspect)).await?.is_some() {
+            cluster.create(suspect).await?;
+        }
+    }
+    Ok(())
+}
+
+fn report(marked: Marked, like: &Machine) -> OrphanedInstance {
+    let Marked { provider_id, machine_name, machine_uid } = marked;
+    // The name comes from the cloud, where anyone may have changed it.
+    let plain = machine_name
+        .chars()
+        .map(|each| if each.is_ascii_alphanumeric() { each.to_ascii_lowercase() } else { '-' });
+    let (stem, digest) =
+        (plain.take(NAME_CHARACTERS).collect::<String>(), holds::digest([machine_uid.as_str()]));
+    let name = format!("{stem}-{}", &digest[..DIGEST_CHARACTERS]);
+    let provider_spec = like.spec.provider_spec.clone();
+    let spec = OrphanedInstanceSpec { provider_id, machine_name, machine_uid, provider_spec };
+    let mut report = OrphanedInstance::new(name.trim_start_matches('-'), spec);
+    (report.metadata.namespace, report.metadata.labels) = (like.namespace(), like.metadata.labels.clone());
+    report
+}
