@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use drover_kubernetes::Key;
+use drover_kubernetes::{Cache, Key};
 use drover_manifest::{is_subdomain, printable};
 use drover_nodes::agent::{Agent, Guard, Host};
 use drover_nodes::disk::{Disk, Watcher};
+use drover_nodes::node_state::NodeState;
 use drover_nodes::system::{FilesOnly, Settings, System};
 use futures::future::OptionFuture;
 use k8s_openapi::api::core::v1::Node;
@@ -17,6 +18,9 @@ use tokio::net::TcpListener;
 
 use super::{Outcome, stop_request};
 use crate::connection::Connection;
+
+/// Long enough for the reports that follow a start or an update.
+const SETTLE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -107,8 +111,23 @@ async fn serve(Arguments { node, host, metrics_address, connection }: Arguments)
         }
         agent.checked_in().await;
         tracing::info!("running for node/{node}");
+        shed_after_each_config(&nodes, Key::named(&node)).await;
     };
     let metrics = OptionFuture::from(listener.map(|listener| agent.serve_metrics(listener)));
     tokio::join!(agent.run(), agent.monitor_kubelet(), metrics, greet);
     Ok(())
+}
+
+/// Starting and updating use much of the program that waiting does not.
+async fn shed_after_each_config(nodes: &Cache<Node>, key: Key) {
+    let changed = nodes.changes_to(key.clone());
+    let current = || NodeState::of(&*nodes.get(&key)?).current;
+    loop {
+        let config = current();
+        tokio::time::sleep(SETTLE).await;
+        drover_resident::shed();
+        while current() == config {
+            changed.notified().await;
+        }
+    }
 }
