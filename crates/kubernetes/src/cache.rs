@@ -1,10 +1,12 @@
 //! A watched copy of every object of one kind.
 
+use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{Arc, Weak};
 
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::Node;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource, ResourceExt};
@@ -219,8 +221,14 @@ impl<K: Kind> Cache<K> {
     }
 }
 
+/// Without the bulky parts that no controller reads.
 fn trimmed<K: Kind>(mut object: K) -> Arc<K> {
-    object.meta_mut().managed_fields = None;
+    let metadata = object.meta_mut();
+    metadata.managed_fields = None;
+    metadata.annotations.as_mut().map(|all| all.remove("kubectl.kubernetes.io/last-applied-configuration"));
+    if let Some(Node { status: Some(status), .. }) = (&mut object as &mut dyn Any).downcast_mut() {
+        status.images = None;
+    }
     Arc::new(object)
 }
 
@@ -232,9 +240,8 @@ fn is_newer<K: Kind>(this: &K, that: &K) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::Node;
-
     use super::*;
+    use crate::Index;
 
     fn node(name: &str, version: u32) -> Node {
         let metadata = serde_json::json!({"name": name, "uid": name, "resourceVersion": version.to_string()});
@@ -258,6 +265,19 @@ mod tests {
         cache.record(node("a", 10));
         assert_eq!(after(&cache, [Event::Apply(node("a", 9))]), ["a@10"]);
         assert_eq!(after(&cache, [Event::Apply(node("a", 11))]), ["a@11"]);
+    }
+
+    #[test]
+    fn an_index_follows_changes_and_deletions() {
+        let cache = Arc::new(Cache::new());
+        after(&cache, [Event::Apply(node("a", 1))]);
+        let index = Index::new(cache.clone(), |node: &Node| Vec::from_iter(node.resource_version()));
+        let found =
+            |term: &str| Vec::from_iter(index.find(&[term.to_owned()]).iter().map(|node| node.name_any()));
+        after(&cache, [Event::Apply(node("b", 1))]);
+        assert_eq!(found("1"), ["a", "b"]);
+        after(&cache, [Event::Apply(node("a", 2)), Event::Delete(node("b", 3)), Event::Apply(node("b", 4))]);
+        assert_eq!([found("1"), found("2")], [vec![], vec!["a"]]);
     }
 
     #[test]

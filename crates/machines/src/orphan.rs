@@ -7,8 +7,8 @@ use drover_api::machine::{Machine, MachineSpec, OrphanPhase, OrphanedInstance, O
 use drover_kubernetes::{Cluster, Health, crds, holds};
 use kube::ResourceExt;
 
-use crate::Providers;
 use crate::machine::is_same_id;
+use crate::{Provider, ProviderError, Providers};
 
 /// Looks for orphans, and deletes those that are approved. It never returns.
 pub async fn run(cluster: Cluster, providers: Providers) {
@@ -48,6 +48,10 @@ fn ghost(orphan: &OrphanedInstance) -> Machine {
         (orphan.namespace(), Some(orphan.spec.machine_uid.clone()));
     machine.metadata.labels.clone_from(&orphan.metadata.labels);
     machine
+}
+
+async fn exists(provider: &dyn Provider, ghost: &Machine) -> Result<bool, ProviderError> {
+    Ok(provider.find(ghost).await?.is_some() || !provider.leftovers(ghost).await?.is_empty())
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_api::machine::{Machine, MachineStatus, Phase};
 use drover_kubernetes::drain::{self, Purpose};
-use drover_kubernetes::{Cluster, Error, Key, Next, Queue, Step, conditions, node};
+use drover_kubernetes::{Cluster, Error, Index, Key, Next, Queue, Step, conditions, node};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -32,6 +32,7 @@ const RESYNC: Duration = Duration::from_secs(600);
 struct Controller {
     cluster: Cluster,
     providers: Providers,
+    nodes: Index<Node>,
     /// Held from looking for another control-plane node that is leaving until this one is marked as leaving.
     control_plane_turn: tokio::sync::Mutex<()>,
     pace: Pace,
@@ -54,18 +55,22 @@ pub async fn run(cluster: Cluster, providers: Providers) {
     let queue = Queue::default();
     let (on_machine, on_node) = (queue.clone(), queue.clone());
     machines.on_change(move |machine| on_machine.add(Key::of(machine)));
+    let (machines, by_link) =
+        (Index::new(machines, link::machine_terms), Index::new(nodes.clone(), link::node_terms));
     nodes.on_change(move |node| {
         let search = || {
-            machines
-                .list()
-                .iter()
-                .find(|machine| link::is_node_of(node, machine))
-                .map(|found| Key::of(&**found))
+            let candidates = machines.find(&link::node_terms(node));
+            candidates.iter().find(|machine| link::is_node_of(node, machine)).map(|found| Key::of(&**found))
         };
         link::machine_of(node).or_else(search).into_iter().for_each(|key| on_node.add(key));
     });
-    let controller =
-        Controller { cluster, providers, control_plane_turn: Default::default(), pace: Pace::default() };
+    let controller = Controller {
+        cluster,
+        providers,
+        nodes: by_link,
+        control_plane_turn: Default::default(),
+        pace: Pace::default(),
+    };
     queue.run(MACHINES_AT_ONCE, |key| controller.pass(key)).await;
 }
 
@@ -168,8 +173,11 @@ impl Controller {
         let is_own = |node: &Arc<Node>| link::is_node_of(node, machine);
         let linked = machine.status.as_ref().and_then(|status| status.node_ref.as_ref()?.name.as_ref());
         let cached = linked.and_then(|name| nodes.get(&Key::named(name))).filter(is_own);
-        let cached = cached.or_else(|| nodes.list().into_iter().find(is_own));
-        if cached.is_some() || linked.is_some() || machine.metadata.deletion_timestamp.is_none() {
+        let cached =
+            cached.or_else(|| self.nodes.find(&link::machine_terms(machine)).into_iter().find(is_own));
+        let may_have_one =
+            machine.metadata.deletion_timestamp.is_some() && !link::machine_terms(machine).is_empty();
+        if cached.is_some() || linked.is_some() || !may_have_one {
             return Ok(cached);
         }
         // A node that has only just registered would be left behind for good.

@@ -38,6 +38,20 @@ pub(super) fn is_node_of(node: &Node, machine: &Machine) -> bool {
         && addresses.any(|address| own.contains(address))
 }
 
+/// A node and its machine have one of these in common.
+pub(super) fn node_terms(node: &Node) -> Vec<String> {
+    terms(node::provider_id(node), node.status.iter().flat_map(|status| status.addresses.iter().flatten()))
+}
+
+pub(super) fn machine_terms(machine: &Machine) -> Vec<String> {
+    terms(machine.spec.provider_id.as_deref(), machine.status.iter().flat_map(|status| &status.addresses))
+}
+
+fn terms<'a>(provider_id: Option<&str>, addresses: impl Iterator<Item = &'a NodeAddress>) -> Vec<String> {
+    let internal = addresses.filter(|address| address.type_ == "InternalIP").map(|each| each.address.clone());
+    internal.chain(provider_id.map(str::to_ascii_lowercase)).collect()
+}
+
 /// Azure's IDs come in whichever case each program was given.
 pub(crate) fn is_same_id(one: &str, other: &str) -> bool {
     one == other || (one.starts_with("azure:") && one.eq_ignore_ascii_case(other))

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use parking_lot::Mutex;
 
-use super::{digest, ghost, is_claimed};
+use super::{digest, exists, ghost, is_claimed};
 use crate::machine::is_same_id;
 use crate::{Provider, ProviderError, Providers};
 
@@ -85,10 +85,6 @@ async fn pass(cluster: &Cluster, providers: &Providers, key: Key) -> Result<Next
         cluster.update_status(&OrphanedInstance { status, ..(*orphan).clone() }).await?;
     }
     Ok(Next::After(wait))
-}
-
-async fn exists(provider: &dyn Provider, ghost: &Machine) -> Result<bool, ProviderError> {
-    Ok(provider.find(ghost).await?.is_some() || !provider.leftovers(ghost).await?.is_empty())
 }
 
 fn held(orphan: &OrphanedInstance, node: Option<&Node>) -> String {

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use parking_lot::Mutex;
 
-use super::{ghost, is_claimed};
+use super::{exists, ghost, is_claimed};
 use crate::{Marked, Provider, ProviderError, Providers};
 
 const PERIOD: Duration = Duration::from_secs(600);
@@ -101,7 +101,7 @@ async fn survey(cluster: &Cluster, provider: &dyn Provider, like: &Machine) -> R
     let live =
         cluster.all::<Machine>().list(&ListParams::default()).await.step(|| "list the machines".into())?;
     for suspect in suspects.iter().filter(|suspect| !is_claimed(&suspect.spec, &live.items)) {
-        if provider.find(&ghost(suspect)).await?.is_some() {
+        if exists(provider, &ghost(suspect)).await? {
             cluster.create(suspect).await?;
         }
     }
