@@ -91,6 +91,22 @@ check is hello on_node cat /run/greeted
 check grep "^root:.6.lab.hash:" "$root/etc/shadow"
 check on_node ssh -q -i /root/key -o BatchMode=yes -o StrictHostKeyChecking=no 127.0.0.1 true
 
+say "a policy may restart the agent's own unit"
+kubectl apply --server-side -f - >/dev/null <<EOF
+apiVersion: operator.openshift.io/v1
+kind: MachineConfiguration
+metadata: {name: cluster}
+spec:
+  nodeDisruptionPolicy:
+    units: [{name: drover-agent.service, actions: [{type: Restart, restart: {serviceName: drover-agent.service}}]}]
+EOF
+boot=$(boot_id)
+retarget apply niceness "$(ignition 'systemd: {units: [{name: drover-agent.service, dropins:
+  [{name: nice.conf, contents: "[Service]\nNice=1"}]}]}')"
+eventually is_settled
+check has " 1" on_node sh -c "cut -d ' ' -f 18,19 /proc/\$(systemctl show --value --property MainPID drover-agent)/stat"
+check is "$boot" boot_id
+
 say "as a DaemonSet, the agent restarts the unit for a change that the policy covers, with no reboot"
 on_node systemctl --quiet disable --now drover-agent
 # The cluster has no proxy for Services.

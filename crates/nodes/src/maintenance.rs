@@ -105,6 +105,14 @@ pub(crate) fn windows(pool: &MachineConfigPool) -> Result<Vec<Window>, InvalidWi
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_window_that_never_opens_or_is_misspelt_gets_a_warning() {
+        let warnings = |key, text| crate::validate::pool(&annotated("a", key, text)).len();
+        assert_eq!(warnings(WINDOW_ANNOTATION, "0 22 * * 7 for 4h"), 0);
+        assert_eq!(warnings(WINDOW_ANNOTATION, "0 0 30 2 * for 4h"), 1);
+        assert_eq!(warnings("drover.dev/maintenence-window", "0 22 * * 7 for 4h"), 1);
+    }
     use crate::pools;
 
     fn annotated(name: &str, key: &str, value: &str) -> MachineConfigPool {

@@ -182,6 +182,10 @@ impl Host for System {
         Ok(self.act(action).await?)
     }
 
+    fn ends_caller(&self, action: &ServiceAction) -> bool {
+        services::acts_on(action, &std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default())
+    }
+
     async fn reboot(&self) -> Result<(), HostError> {
         if let Err(error) = self.call(&["systemctl", "reboot"]).await {
             // An agent that is started again during a shutdown asks a second time.

@@ -5,6 +5,7 @@ use drover_ignition::Config;
 use drover_kubernetes::drain;
 use drover_kubernetes::selector::Selector;
 use drover_manifest::{FieldPath, Finding, nearest, printable};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use serde_json::Value;
@@ -112,9 +113,28 @@ pub fn pool(pool: &MachineConfigPool) -> Vec<Finding> {
     if let Err(fault) = drain::timeout(pool.annotations()) {
         findings.push(Finding::error(annotations.key(drain::TIMEOUT_ANNOTATION), fault.to_string()));
     }
-    if let Err(fault) = maintenance::windows(pool) {
-        let fault = Finding::error(annotations.key(maintenance::WINDOW_ANNOTATION), fault.to_string());
-        findings.push(fault.help("write it like `0 22 * * Fri,Sat for 4h in Europe/Berlin`"));
+    let at_window = annotations.key(maintenance::WINDOW_ANNOTATION);
+    match maintenance::windows(pool) {
+        Err(fault) => {
+            let fault = Finding::error(at_window, fault.to_string());
+            findings.push(fault.help("write it like `0 22 * * Fri,Sat for 4h in Europe/Berlin`"));
+        }
+        // A schedule that names any time at all does so within years of every other.
+        Ok(windows) if windows.iter().any(|window| window.next_opening(Timestamp::UNIX_EPOCH).is_none()) => {
+            findings.push(Finding::warning(at_window, "a maintenance window never opens"));
+        }
+        Ok(_) => {}
+    }
+    // A misspelt one would silently let nodes reboot at any time.
+    let known =
+        [maintenance::WINDOW_ANNOTATION, drain::TIMEOUT_ANNOTATION, maintenance::VETO_ANNOTATION, DRIFT];
+    let own = |key: &'static str| key.trim_start_matches("drover.dev/");
+    for key in pool.annotations().keys().filter(|key| !known.iter().any(|each| key.starts_with(each))) {
+        if let Some(meant) = key.strip_prefix("drover.dev/").and_then(|rest| nearest(rest, known.map(own))) {
+            let warning =
+                Finding::warning(annotations.key(key), format!("`{}` has no effect", printable(key)));
+            findings.push(warning.help(format!("did you mean `drover.dev/{meant}`?")));
+        }
     }
     let modes = ["report", REPAIR];
     if let Some(mode) = pool.annotations().get(DRIFT).filter(|mode| !modes.contains(&mode.as_str())) {

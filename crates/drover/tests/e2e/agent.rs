@@ -34,10 +34,18 @@ fn a_bad_config_is_rolled_back_and_deleting_it_frees_the_node(fleet: &Fleet) {
     let reason = format!("rolled back from {bad} to {good}: the host was not healthy");
     kubectl.until_condition("mcp/worker", "NodeDegraded", "True", &reason);
     until(|| kubectl.run("get nodes"), |table| !table.contains("SchedulingDisabled"));
+
+    // The node that is forced tries alone, though the pool has room for both.
+    kubectl.patch("mcp/worker", &json!({"spec": {"maxUnavailable": 2}}));
+    let tried = &fleet.nodes()[fleet.boots().iter().position(|boots| *boots == 3).unwrap()];
+    fs::create_dir_all(fleet.host_path(tried, "/run")).unwrap();
+    fs::write(fleet.host_path(tried, "/run/machine-config-daemon-force"), "").unwrap();
+    until(|| fleet.boots(), |boots| boots.contains(&5));
+    kubectl.until_condition("mcp/worker", "NodeDegraded", "True", "that config changes /etc/systemd");
     fleet.roll_out("worker", || drop(kubectl.run("delete mc/masked")));
     let mut boots = fleet.boots();
     boots.sort();
-    assert_eq!(boots, [1, 3]);
+    assert_eq!(boots, [1, 5]);
     assert!(!kubectl.run("get nodes -o yaml").contains("rolled-back"));
 }
 

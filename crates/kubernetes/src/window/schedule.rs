@@ -27,12 +27,15 @@ impl Schedule {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let [minutes, hours, days, months, weekdays] =
             text.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
+        // Sunday is both 0 and 7, but a step with no end stops at Saturday.
+        let mut weekdays = Field::parse(weekdays, 0, 6 + usize::from(weekdays.contains('7')), &WEEKDAYS)?;
+        weekdays.bits |= weekdays.bits >> 7;
         Some(Self {
             minutes: Field::parse(minutes, 0, 59, &[])?,
             hours: Field::parse(hours, 0, 23, &[])?,
             days: Field::parse(days, 1, 31, &[])?,
             months: Field::parse(months, 1, 12, &MONTHS)?,
-            weekdays: Field::parse(weekdays, 0, 6, &WEEKDAYS)?,
+            weekdays,
         })
     }
 
@@ -129,7 +132,7 @@ mod tests {
 
     #[test]
     fn a_malformed_schedule_is_refused() {
-        for schedule in ["", "@daily", "* * * * * *", "60 * * * *", "*/0 * * * *", "5-1 * * * *", "* * * * 7"]
+        for schedule in ["", "@daily", "* * * * * *", "60 * * * *", "*/0 * * * *", "5-1 * * * *", "* * * * 8"]
         {
             assert!(Schedule::parse(schedule).is_none(), "{schedule}");
         }

@@ -52,6 +52,11 @@ pub trait Host: Send + Sync {
     /// Reloads or restarts a unit.
     async fn run(&self, action: &ServiceAction) -> Result<(), HostError>;
 
+    /// Whether an action would end this very process.
+    fn ends_caller(&self, _action: &ServiceAction) -> bool {
+        false
+    }
+
     /// Reboots. If it returns at all without an error, the next boot has begun.
     async fn reboot(&self) -> Result<(), HostError>;
 

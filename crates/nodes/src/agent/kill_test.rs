@@ -314,7 +314,11 @@ async fn a_host_that_keeps_losing_its_boot_settings_goes_back_and_is_freed_by_a_
     world.run_agent().await;
     let reason =
         "rolled back from reboot to old: the host keeps booting without the kernelArguments of reboot";
-    assert_eq!(world.facts().reason, reason);
+    assert!(
+        world.facts().reason.starts_with(&format!("{reason}; that config changes /")),
+        "{}",
+        world.facts().reason
+    );
 
     world.change(|facts| (facts.desired, facts.loses_staged) = ("old".into(), false));
     world.run_agent().await;

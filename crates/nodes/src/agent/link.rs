@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::{Error, Report, Request};
-use crate::node_state::{NodeState, annotation};
+use crate::node_state::{Activity, NodeState, annotation};
 use crate::policy::{self, Policy};
 
 /// A request that takes longer has hung.
@@ -67,6 +67,9 @@ impl Link for ClusterLink<'_> {
 
     async fn report(&self, report: &Report, rolled_back: Option<&str>) -> Result<(), Error> {
         let desired = self.node().desired.or(report.current.clone());
+        // It stays while the node tries again, so that it tries alone.
+        let earlier = self.node().rolled_back.filter(|_| report.activity != Activity::Done);
+        let rolled_back = rolled_back.or(earlier.as_deref());
         let mut annotations = json!({
             annotation::CURRENT_CONFIG: report.current,
             annotation::DESIRED_CONFIG: desired,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use drover_manifest::{printable, some_of};
 use parking_lot::Mutex;
 
 use super::metrics::Metrics;
@@ -11,6 +12,8 @@ use crate::disruption::{BootSettings, Disruption};
 
 /// A host that keeps coming up without its new settings must not reboot for ever.
 pub(super) const MOST_FAILED_BOOTS: u32 = 2;
+
+const PATHS_NAMED: usize = 5;
 
 pub(super) struct Update {
     pub plan: Box<Plan>,
@@ -88,7 +91,7 @@ impl Updater {
         };
         let absorbed = self.host.absorb(&installed.spec, &installed.progress.changed).await;
         unless_returning(absorbed.map_err(host_failed("take up the new files")))?;
-        let mut remaining = None;
+        let (mut remaining, mut last) = (None, None);
         match &installed.activation {
             Some(Activation::Reboot { boot_id: ending, .. }) if *ending == boot_id => {
                 unless_returning(self.stage(&settings).await)?;
@@ -102,6 +105,10 @@ impl Updater {
             Some(Activation::Services { actions, .. }) => {
                 self.stage(&settings).await?;
                 for action in actions {
+                    if self.host.ends_caller(action) {
+                        last = Some(action);
+                        continue;
+                    }
                     unless_returning(self.host.run(action).await.map_err(host_failed(&action.to_string())))?;
                 }
             }
@@ -110,7 +117,13 @@ impl Updater {
         if remaining.is_none() && installed.progress.trial.is_none() {
             self.conclude().await?;
         }
-        self.on_disk(move |disk| disk.set_activation(remaining)).await
+        self.on_disk(move |disk| disk.set_activation(remaining)).await?;
+        // Only now, or each new process would do it again. If this one dies first, the next is as new.
+        if let Some(action) = last {
+            // It ends the program that asks for it too, which looks like a failure.
+            drop(self.host.run(action).await);
+        }
+        Ok(())
     }
 
     /// The verdict is stored before it is acted on, so a rollback that is cut off is never taken for a success.
@@ -130,6 +143,11 @@ impl Updater {
         };
         self.on_disk(move |disk| {
             let Installed { name, mut progress, .. } = bad;
+            // Hashes alone would not lead anyone to the config at fault.
+            let cause = match some_of(progress.changed.iter().map(|path| printable(path)), PATHS_NAMED) {
+                paths if paths.is_empty() => cause,
+                paths => format!("{cause}; that config changes {paths}"),
+            };
             let plan = match disk.plan(&trial.good_name, &trial.good_spec) {
                 // The bad config's own files may be what is in the way, such as an /etc/passwd.
                 Err(disk::Error::Refused(_)) => {

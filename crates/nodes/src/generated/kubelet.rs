@@ -67,6 +67,11 @@ pub(super) fn validate(spec: &KubeletConfigSpec) -> Vec<Finding> {
         findings
             .push(Finding::error(at.key("systemReservedCgroup"), "it must be the same as `systemCgroups`"));
     }
+    for key in ["healthzPort", "healthzBindAddress"].into_iter().filter(|key| !own[key].is_null()) {
+        let message = "the agent rolls this back if the kubelet's /healthz then stops answering it";
+        findings
+            .push(Finding::warning(at.key(key), message).help("give the agent the same `--kubelet-healthz`"));
+    }
     findings.extend(spec.tls_security_profile.iter().flat_map(|profile| tls::read(profile).1));
     findings
 }

@@ -71,7 +71,7 @@ impl System {
             Tool::RpmOstree => {
                 Deployment::of_rpm_ostree(&self.call(&["rpm-ostree", "status", "--json"]).await?)
             }
-            Tool::Bootc => Deployment::of_bootc(&self.call(&["bootc", "status", "--json"]).await?),
+            Tool::Bootc => Deployment::of_bootc(&self.call(&["bootc", "status", "--format=json"]).await?),
             Tool::Ostree => Deployment::of_ostree(&self.call(&["ostree", "admin", "status"]).await?),
             Tool::Grubby | Tool::UpdateGrub | Tool::None => Ok(Deployment::default()),
         }
@@ -109,8 +109,9 @@ impl System {
         for word in words(&wanted.kernel_arguments) {
             if word.matches('"').count() % 2 == 1 {
                 refusals.push(format!("the kernel argument `{}` has an open quote", printable(&word)));
-            } else if tool == Tool::Grubby && word.contains(' ') {
-                refusals.push(format!("grubby cannot set `{}`, which has a space", printable(&word)));
+            } else if tool == Tool::Grubby && !grub::suits_grubby(&word) {
+                let rule = "it has a space, a `$` or a backslash, or a sign in its name";
+                refusals.push(format!("grubby cannot set `{}`: {rule}", printable(&word)));
             }
         }
         let image = &wanted.os_image;

@@ -97,6 +97,12 @@ impl System {
                         false => fitted.refusals.push(format!("{fault}, which the disruption policy names")),
                     }
                 }
+                // A reboot would leave it stopped.
+                ServiceAction::Restart(name)
+                    if turns_off(plan, name) && !self.unit(name).await?.is_active() =>
+                {
+                    fitted.notes.push(format!("{} is disabled, so it is not started", printable(name)));
+                }
                 _ => fitted.cost.services.push(action),
             }
         }
@@ -132,6 +138,18 @@ impl System {
         };
         Err(Error::Unhealthy(format!("the kubelet's /healthz at {address} {fault}")))
     }
+}
+
+/// Whether an action is for the unit that holds a process with these control groups.
+pub(super) fn acts_on(action: &ServiceAction, groups: &str) -> bool {
+    let (ServiceAction::Reload(name) | ServiceAction::Restart(name)) = action else { return false };
+    let unit = format!("/{}.service", name.trim_end_matches(".service"));
+    groups.lines().any(|line| line.ends_with(&unit))
+}
+
+fn turns_off(plan: &Plan, name: &str) -> bool {
+    let units = plan.spec.config.as_ref().and_then(|config| config["systemd"]["units"].as_array());
+    units.into_iter().flatten().any(|unit| unit["name"] == name && unit["enabled"] == false)
 }
 
 /// Whether the update writes this unit, or its template.

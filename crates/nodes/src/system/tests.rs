@@ -131,6 +131,18 @@ async fn cri_os_files_cost_a_containerd_host_nothing() {
 }
 
 #[tokio::test]
+async fn a_policy_does_not_start_a_unit_that_the_config_disables() {
+    let host = Scratch::with(&[]);
+    let unit = json!({"name": "a.service", "enabled": false, "contents": "[Service]\nExecStart=true\n"});
+    let plan = host.system.disk.plan("new", &parsed(&ignition("systemd", json!({"units": [unit]})))).unwrap();
+    let cost =
+        Disruption { services: vec![ServiceAction::Restart("a.service".into())], ..Disruption::default() };
+    assert_eq!(host.system.assess(&plan, cost.clone()).await.unwrap().cost, Disruption::default());
+    host.answer("systemctl show*", "LoadState=loaded\nActiveState=active\n");
+    assert_eq!(host.system.assess(&plan, cost.clone()).await.unwrap().cost, cost);
+}
+
+#[tokio::test]
 async fn grub_is_set_again_if_a_boot_has_lost_the_arguments() {
     let host = Scratch::with(&["/usr/sbin/update-grub", "/boot/grub/grub.cfg"]);
     let (spec, drop_in) =
@@ -158,7 +170,9 @@ async fn grubby_keeps_repeats_and_the_hosts_own_argument_of_the_same_key() {
     assert_eq!(calls, ["grubby --update-kernel=ALL --args=console=tty0 console=ttyS0 a a"]);
     host.answer("grubby --info=DEFAULT", entry("ro console=tty0 console=ttyS0 a a"));
     let calls = host.stage(&json!({})).await;
-    assert_eq!(calls, ["grubby --update-kernel=ALL --remove-args=console=ttyS0 a a --args=console=tty0"]);
+    assert_eq!(calls, ["grubby --update-kernel=ALL --remove-args=console a a --args=console=tty0"]);
+    let refusals = host.assess(&json!({"kernelArguments": ["dyndbg=+p", "memmap=1G$4G"]})).await.refusals;
+    assert!(matches!(&refusals[..], [only] if only.contains("memmap")), "{refusals:?}");
 }
 
 #[tokio::test]
@@ -177,7 +191,7 @@ async fn rpm_ostree_takes_every_boot_field_and_gives_the_hosts_own_back() {
     let each = |option| realtime.map(|package| format!("{option}={package}")).join(" ");
     let expected = [
         "rpm-ostree cleanup --pending",
-        "rpm-ostree rebase ostree-unverified-registry:os.example/new",
+        "rpm-ostree rebase --bypass-driver ostree-unverified-registry:os.example/new",
         &format!("rpm-ostree override remove {default} {}", each("--install")),
         "rpm-ostree install --allow-inactive usbguard",
         "rpm-ostree kargs --append=a --append=a",
@@ -196,7 +210,7 @@ async fn rpm_ostree_takes_every_boot_field_and_gives_the_hosts_own_back() {
     let expected = [
         &format!("rpm-ostree override reset {default} {}", each("--uninstall")),
         "rpm-ostree uninstall usbguard",
-        "rpm-ostree rebase ostree-image-signed:docker://os.example/own",
+        "rpm-ostree rebase --bypass-driver ostree-image-signed:docker://os.example/own",
         "rpm-ostree kargs --delete-if-present=a --delete-if-present=a",
     ];
     assert_eq!(host.stage(&json!({})).await, expected);
@@ -205,12 +219,13 @@ async fn rpm_ostree_takes_every_boot_field_and_gives_the_hosts_own_back() {
 #[tokio::test]
 async fn bootc_switches_images_and_calls_off_one_that_is_staged() {
     let host = Scratch::with(&["/run/ostree-booted", "/usr/bin/bootc", "/usr/bin/ostree"]);
-    let entry = |image| json!({"image": {"image": {"image": image, "transport": "registry"}}});
+    let entry = |image| json!({"image": {"image": {"image": image, "transport": "registry", "signature": "containerPolicy"}}});
     let status = |staged| json!({"kind": "BootcHost", "status": {"staged": staged, "booted": entry("os.example/own")}});
-    host.answer("bootc status --json", status(Value::Null));
-    assert_eq!(host.stage(&json!({"osImageURL": "os.example/new"})).await, ["bootc switch os.example/new"]);
-    host.answer("bootc status --json", status(entry("os.example/new")));
-    assert_eq!(host.stage(&json!({})).await, ["bootc switch --transport=registry os.example/own"]);
+    let switch = |words| [format!("bootc switch {words} --enforce-container-sigpolicy")];
+    host.answer("bootc status --format=json", status(Value::Null));
+    assert_eq!(host.stage(&json!({"osImageURL": "os.example/new"})).await, switch("os.example/new"));
+    host.answer("bootc status --format=json", status(entry("os.example/new")));
+    assert_eq!(host.stage(&json!({})).await, switch("--transport=registry os.example/own"));
 }
 
 #[tokio::test]

@@ -29,6 +29,12 @@ fn key(argument: &str) -> &str {
     argument.split_once('=').map_or(argument, |(key, _)| key)
 }
 
+/// grubby puts keys into regular expressions, and values into entries in which GRUB expands variables.
+pub(super) fn suits_grubby(argument: &str) -> bool {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+    key(argument).chars().all(is_plain) && !argument.contains([' ', '$', '\\'])
+}
+
 impl System {
     pub(super) async fn stage_with_update_grub(&self, arguments: &[String]) -> Result<(), Error> {
         match arguments {
@@ -45,8 +51,10 @@ impl System {
         let (own, added) = ledger.part(&words(&[line.ok_or(Error::Output("grubby --info"))?]));
         let is_touched = |word: &&String| added.iter().chain(arguments).any(|ours| key(ours) == key(word));
         let coming: Vec<_> = own.iter().filter(is_touched).chain(arguments).cloned().collect();
+        // By key, since grubby would take a value for a regular expression.
+        let leaving: Vec<_> = added.iter().map(|word| key(word).to_owned()).collect();
         let lists =
-            [("--remove-args", added), ("--args", coming)].into_iter().filter(|(_, list)| !list.is_empty());
+            [("--remove-args", leaving), ("--args", coming)].into_iter().filter(|(_, list)| !list.is_empty());
         let options: Vec<_> = lists.map(|(option, list)| format!("{option}={}", list.join(" "))).collect();
         if !options.is_empty() {
             self.call_with(&["grubby", "--update-kernel=ALL"], &options).await?;

@@ -18,6 +18,9 @@ const DEFAULT_KERNEL: [&str; 5] =
 /// What the boot loader and ostree add to a deployment's arguments.
 const ADDED_AT_BOOT: [&str; 3] = ["BOOT_IMAGE=", "initrd=", "ostree="];
 
+/// Without it, a switch ends bootc's checks of signatures.
+const ENFORCE_SIGNATURES: &str = "--enforce-container-sigpolicy";
+
 const REPOSITORY: &str = "--repo=/ostree/repo";
 
 /// The packages of a kernel type and of extensions, as Red Hat Enterprise Linux names them.
@@ -86,7 +89,8 @@ impl Deployment {
             let status = serde_json::from_str::<Value>(status).ok()?["status"].take();
             let booted = &status["booted"]["image"]["image"];
             let image = booted["image"].as_str()?.to_owned();
-            let words = vec![format!("--transport={}", booted["transport"].as_str()?), image.clone()];
+            let mut words = vec![format!("--transport={}", booted["transport"].as_str()?), image.clone()];
+            words.extend((booted["signature"] == "containerPolicy").then(|| ENFORCE_SIGNATURES.to_owned()));
             let has_successor = !status["staged"].is_null();
             Some(Self { origin: Origin { image, words }, has_successor, ..Self::default() })
         };
@@ -137,7 +141,11 @@ impl System {
         let steps = [
             (overriding("reset"), options("--uninstall", &old_kernel)),
             (vec!["uninstall"], leaving),
-            (vec!["rebase"], destination(record, booted, "ostree-unverified-registry:").unwrap_or_default()),
+            // Another updater, such as Zincati, may have registered itself.
+            (
+                vec!["rebase", "--bypass-driver"],
+                destination(record, booted, "ostree-unverified-registry:").unwrap_or_default(),
+            ),
             (overriding("remove"), options("--install", &new_kernel)),
             (vec!["install", "--allow-inactive"], coming),
             (vec!["kargs"], if added == arguments { Vec::new() } else { edits }),
@@ -150,10 +158,12 @@ impl System {
 
     pub(super) async fn stage_with_bootc(&self, record: &Record, booted: &Deployment) -> Result<(), Error> {
         let back = booted.has_successor.then(|| booted.origin.words.clone());
-        match destination(record, booted, "").or(back) {
-            Some(image) => self.call_with(&["bootc", "switch"], &image).await.map(drop),
-            None => Ok(()),
+        let Some(mut words) = destination(record, booted, "").or(back) else { return Ok(()) };
+        let enforces = |words: &[String]| words.iter().any(|word| word == ENFORCE_SIGNATURES);
+        if enforces(&booted.origin.words) && !enforces(&words) {
+            words.push(ENFORCE_SIGNATURES.to_owned());
         }
+        self.call_with(&["bootc", "switch"], &words).await.map(drop)
     }
 
     /// Every argument is given, because a deployment otherwise inherits those of the one before.
