@@ -4,6 +4,7 @@
 mod agent;
 mod bundles;
 mod check;
+mod clouds;
 mod clusters;
 mod drift;
 mod existing_cluster;
