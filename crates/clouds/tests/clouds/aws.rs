@@ -3,6 +3,7 @@
 mod canned;
 #[cfg(feature = "lab")]
 mod lab;
+mod mock;
 mod validation;
 
 use serde_json::{Value, json};
