@@ -7,4 +7,4 @@ pub mod orphan;
 mod provider;
 pub mod set;
 
-pub use provider::{Instance, Marked, Provider, ProviderError, Providers};
+pub use provider::{Capacity, Instance, Marked, Provider, ProviderError, Providers};
