@@ -46,7 +46,7 @@ fn refusal(findings: &[Finding]) -> ProviderError {
 }
 
 /// Go writes `null` for an empty list, and reads it as an absent field.
-fn without_nulls(value: &Value) -> Value {
+pub(crate) fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
             let present = fields.iter().filter(|(_, field)| !field.is_null());
