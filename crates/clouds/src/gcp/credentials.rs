@@ -198,7 +198,8 @@ fn assertion(email: &str, key_id: Option<&str>, der: &[u8]) -> Option<String> {
         header["kid"] = id.into();
     }
     let issued = Timestamp::now().as_second().unsigned_abs().saturating_sub(MARGIN.as_secs());
-    let claims = json!({"iss": email, "scope": SCOPE, "aud": TOKEN_URL, "iat": issued, "exp": issued + LIFETIME.as_secs()});
+    let expires = issued + LIFETIME.as_secs();
+    let claims = json!({"iss": email, "scope": SCOPE, "aud": TOKEN_URL, "iat": issued, "exp": expires});
     let signed = [header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
     let mut signature = vec![0; key.public_modulus_len()];
     key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).ok()?;

@@ -66,7 +66,8 @@ impl Order<'_> {
         let accounts =
             spec.service_accounts.iter().map(|each| json!({"email": each.email, "scopes": each.scopes}));
         let gpus = spec.gpus.iter().map(|gpu| {
-            json!({"acceleratorType": self.zonal("acceleratorTypes", &gpu.r#type), "acceleratorCount": gpu.count.max(1)})
+            let kind = self.zonal("acceleratorTypes", &gpu.r#type);
+            json!({"acceleratorType": kind, "acceleratorCount": gpu.count.max(1)})
         });
         let tags = if spec.tags.is_empty() {
             vec![format!("{}-worker", self.cluster_name)]
@@ -102,9 +103,9 @@ impl Order<'_> {
             }
         });
         let key = disk.encryption_key.kms_key.as_ref().map(|key| {
-            let (project, location, ring) = (or(&key.project_id, project), &key.location, &key.key_ring);
+            let location = format!("projects/{}/locations/{}", or(&key.project_id, project), key.location);
             json!({
-                "kmsKeyName": format!("projects/{project}/locations/{location}/keyRings/{ring}/cryptoKeys/{}", key.name),
+                "kmsKeyName": format!("{location}/keyRings/{}/cryptoKeys/{}", key.key_ring, key.name),
                 "kmsKeyServiceAccount": given(&disk.encryption_key.kms_key_service_account),
             })
         });
@@ -131,10 +132,10 @@ impl Order<'_> {
         }];
         let named = &self.spec.network_interfaces[..];
         let described = if named.is_empty() { &usual[..] } else { named }.iter().map(|each| {
-            let project = or(&each.project_id, &self.place.project);
+            let (project, region) = (or(&each.project_id, &self.place.project), &self.spec.region);
             json!({
                 "network": format!("projects/{project}/global/networks/{}", each.network),
-                "subnetwork": format!("projects/{project}/regions/{}/subnetworks/{}", self.spec.region, each.subnetwork),
+                "subnetwork": format!("projects/{project}/regions/{region}/subnetworks/{}", each.subnetwork),
                 "accessConfigs": each.public_ip.then(|| json!([{"type": "ONE_TO_ONE_NAT"}])),
             })
         });

@@ -49,6 +49,9 @@ impl Findings {
             self.warn(at.key("apiVersion"), format!("the spec is read as {}", API_VERSIONS[0]));
         }
         self.project(at, &spec.project_id);
+        // The cloud's links have the ID, so with a number no operation or membership would be recognised.
+        let is_number = spec.project_id.parse::<u64>().is_ok();
+        self.require(!is_number, at.key("projectID"), "must be the project's ID, and not its number");
         self.name(at.key("region"), &spec.region);
         self.name(at.key("zone"), &spec.zone);
         if is_name(&spec.region) && is_name(&spec.zone) && region_of(&spec.zone) != spec.region {

@@ -145,6 +145,7 @@ fn each_fault_is_found_at_its_field() {
         (json!({"zone": "europe-west1-b"}), "error zone"),
         (json!({"region": ""}), "error region"),
         (json!({"projectID": "../other"}), "error projectID"),
+        (json!({"projectID": "1234"}), "error projectID"),
         (json!({"machineType": 4}), "error machineType"),
         (json!({"disks": []}), "error disks"),
         (disk(json!({"image": ""})), "error disks[0].image"),
