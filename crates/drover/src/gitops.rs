@@ -59,6 +59,7 @@ fn assessor(group: &str, kind: &str) -> Option<Assessor> {
     Some(match (group, kind) {
         (MACHINES, "Machine") => |object| typed(object, drover_machines::machine::assess),
         (MACHINES, "MachineSet") => |object| typed(object, drover_machines::set::assess),
+        (MACHINES, "MachineHealthCheck") => |object| typed(object, drover_machines::health::assess),
         (NODES, "MachineConfigPool") => |object| typed(object, drover_nodes::pool_status::assess),
         ("argoproj.io", "Application") => |object| typed(object, drover_gitops::summary::assess),
         _ if drover_sites::health::assesses(group, kind) => drover_sites::health::assess,

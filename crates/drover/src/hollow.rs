@@ -10,7 +10,7 @@ use drover_api::machine::Machine;
 use drover_api::machine_config::{MachineConfig, MachineConfigPool};
 use drover_kubernetes::{Cluster, Key, chain};
 use drover_local::hollow::{self, Fleet, HollowHost, HollowSpec, Identity, PROVIDER_KIND, Software};
-use drover_machines::{Instance, Provider, ProviderError};
+use drover_machines::{Capacity, Instance, Provider, ProviderError};
 use drover_manifest::FieldPath;
 use drover_nodes::agent::{Agent, Host, HostError, Probation};
 use drover_nodes::disk::{Disk, Watcher};
@@ -65,6 +65,16 @@ impl Provider for HollowProvider {
     async fn delete(&self, machine: &Machine) -> Result<(), ProviderError> {
         let Some(host) = self.host_of(machine) else { return Ok(()) };
         self.0.delete(&host).await.map_err(provider_error)
+    }
+
+    async fn capacity(&self, _like: &Machine) -> Result<Option<Capacity>, ProviderError> {
+        let architecture = Some(hollow::ARCHITECTURE.to_owned());
+        Ok(Some(Capacity {
+            cpus: hollow::CPUS,
+            memory_mib: hollow::MEMORY_GIB * 1024,
+            gpus: 0,
+            architecture,
+        }))
     }
 }
 

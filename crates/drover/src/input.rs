@@ -176,6 +176,7 @@ impl Input {
                 Ok(source) => self.sources.push_mut(source).validate(),
                 Err(fault) => vec![Finding::error(FieldPath::default(), printable(&fault.to_string()))],
             },
+            "MachineHealthCheck" => typed(value, |check| drover_machines::health::validate(&check)),
             "MachineSet" => typed(value, |set: MachineSet| {
                 let provider = provider_faults(&set.spec.template.spec, &at.key("template").key("spec"));
                 [drover_machines::set::validate(&set), provider].concat()

@@ -24,6 +24,9 @@ pub fn render(summary: &Summary, colour: bool) -> String {
     let sets = sets.map(|row| {
         (&row.name, &row.verdict, counts([row.desired, row.current, row.ready, row.available]).into())
     });
+    let checks = summary.machine_health_checks.iter().map(|row| {
+        (&row.name, &row.verdict, [row.machines, row.healthy].map(|count| count.to_string()).into())
+    });
     let nodes = summary.nodes.iter();
     let nodes = nodes.map(|row| {
         (&row.name, &row.verdict, [row.pool.as_deref(), row.state, row.config.as_deref()].map(text).into())
@@ -73,6 +76,7 @@ pub fn render(summary: &Summary, colour: bool) -> String {
         table(&["POOL", "HEALTH", "NODES", "UPDATED", "READY", "DEGRADED", "CONFIG"], pools, colour),
         table(&["SETTINGS", "HEALTH", "KIND"], settings, colour),
         table(&["MACHINESET", "HEALTH", "DESIRED", "CURRENT", "READY", "AVAILABLE"], sets, colour),
+        table(&["HEALTHCHECK", "HEALTH", "MACHINES", "HEALTHY"], checks, colour),
         table(&["NODE", "HEALTH", "POOL", "STATE", "CONFIG"], nodes, colour),
         table(&["HOST", "HEALTH", "NAMESPACE", "STATE", "POWER"], hosts, colour),
         table(&["OPERATOR", "HEALTH", "KIND", "VERSION"], operators, colour),

@@ -32,7 +32,7 @@ pub enum Part {
     /// Keeping each MachineSet at its size
     #[value(aliases = ["machineset", "machine-set", "machine-sets"])]
     Machinesets,
-    /// Each Machine's instance and node
+    /// Each Machine's instance, node, certificates and health checks
     MachineLifecycle,
     /// Syncing Applications
     Gitops,
@@ -191,6 +191,9 @@ pub async fn run(
         controllers.spawn(drover_machines::set::run(cluster.clone()));
     }
     if has(Part::Machines) || has(Part::MachineLifecycle) {
+        controllers.spawn(drover_machines::health::run(cluster.clone()));
+        controllers.spawn(drover_machines::certificates::run(cluster.clone()));
+        controllers.spawn(drover_machines::autoscaler::run(cluster.clone(), providers.clone()));
         controllers.spawn(drover_machines::machine::run(cluster.clone(), providers));
     }
     if let Some(settings) = gitops.filter(|_| has(Part::Gitops)) {

@@ -1,6 +1,7 @@
 //! The health of a whole fleet. These types are the JSON of `status`.
 
 mod clusters;
+mod health_checks;
 mod operators;
 mod policies;
 mod settings;
@@ -8,10 +9,10 @@ mod settings;
 use std::sync::Arc;
 
 use drover_api::application::{Application, HealthCode, SyncCode};
-use drover_api::machine::{Machine, MachineSet, Phase};
+use drover_api::machine::{Machine, MachineHealthCheck, MachineSet, Phase};
 use drover_api::machine_config::MachineConfigPool;
 use drover_api::site::BareMetalHost;
-use drover_kubernetes::{Cluster, Error, Health, Kind, Step};
+use drover_kubernetes::{Cluster, Error, Health, Kind, Step, conditions};
 use drover_nodes::generated::{self, Source};
 use drover_nodes::node_state::NodeState;
 use drover_nodes::pools::{self, Membership, Memberships};
@@ -22,6 +23,7 @@ use kube::api::ListParams;
 use serde::Serialize;
 
 use self::clusters::{ClusterRow, Sites};
+use self::health_checks::HealthCheckRow;
 use self::operators::{OperatorRow, Operators};
 use self::policies::{Governance, PolicyRow, UpgradeRow};
 use self::settings::SettingsRow;
@@ -33,6 +35,7 @@ pub struct Objects {
     pub settings: Vec<Source>,
     pub sets: Vec<Arc<MachineSet>>,
     pub machines: Vec<Arc<Machine>>,
+    pub health_checks: Vec<Arc<MachineHealthCheck>>,
     pub nodes: Vec<Arc<Node>>,
     pub applications: Vec<Arc<Application>>,
     pub hosts: Vec<Arc<BareMetalHost>>,
@@ -55,7 +58,20 @@ impl Objects {
             tokio::try_join!(list_if_allowed(cluster), list_if_allowed(cluster), Sites::live(cluster))?;
         let governance = Governance::live(cluster).await?;
         let operators = Operators::live(cluster).await?;
-        Ok(Self { pools, settings, sets, machines, nodes, applications, hosts, sites, governance, operators })
+        let health_checks = list_if_allowed(cluster).await?;
+        Ok(Self {
+            pools,
+            settings,
+            sets,
+            machines,
+            health_checks,
+            nodes,
+            applications,
+            hosts,
+            sites,
+            governance,
+            operators,
+        })
     }
 
     /// As this process last saw them.
@@ -67,6 +83,7 @@ impl Objects {
             settings: generated::cached(cluster),
             sets,
             machines,
+            health_checks: cluster.started().map(|cache| cache.list()).unwrap_or_default(),
             nodes,
             applications: cluster.cache().list(),
             hosts: cluster.cache().list(),
@@ -121,6 +138,7 @@ pub struct Summary {
     pub node_settings: Vec<SettingsRow>,
     pub machine_sets: Vec<SetRow>,
     pub machines: Vec<MachineRow>,
+    pub machine_health_checks: Vec<HealthCheckRow>,
     pub nodes: Vec<NodeRow>,
     pub hosts: Vec<HostRow>,
     pub operators: Vec<OperatorRow>,
@@ -159,6 +177,7 @@ pub struct PoolRow {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct SetRow {
     pub namespace: String,
     pub name: String,
@@ -166,6 +185,8 @@ pub struct SetRow {
     pub current: i32,
     pub ready: i32,
     pub available: i32,
+    /// Whether every machine is as the template would make it, if the set's controller says.
+    pub up_to_date: Option<bool>,
     #[serde(flatten)]
     pub verdict: Verdict,
 }
@@ -220,6 +241,11 @@ impl Summary {
             node_settings: settings::rows(&objects.settings, &objects.nodes),
             machine_sets: objects.sets.iter().map(|set| set_row(set)).collect(),
             machines: objects.machines.iter().map(|machine| machine_row(machine)).collect(),
+            machine_health_checks: objects
+                .health_checks
+                .iter()
+                .map(|check| health_checks::row(check))
+                .collect(),
             nodes: objects.nodes.iter().map(|node| node_row(node, &memberships, &objects.pools)).collect(),
             hosts: objects.hosts.iter().map(|host| host_row(host)).collect(),
             operators: objects.operators.rows(),
@@ -257,6 +283,11 @@ impl Summary {
                     .map(|row| (format!("{}/{}", row.kind.to_lowercase(), row.name), &row.verdict)),
             )
             .chain(self.machine_sets.iter().map(|row| (format!("machineset/{}", row.name), &row.verdict)))
+            .chain(
+                self.machine_health_checks
+                    .iter()
+                    .map(|row| (format!("machinehealthcheck/{}", row.name), &row.verdict)),
+            )
             .chain(self.machines.iter().map(|row| (format!("machine/{}", row.name), &row.verdict)))
             .chain(
                 self.hosts
@@ -315,6 +346,8 @@ fn set_row(set: &MachineSet) -> SetRow {
         current: status.replicas,
         ready: status.ready_replicas.unwrap_or_default(),
         available: status.available_replicas.unwrap_or_default(),
+        up_to_date: conditions::find(&status.conditions, drover_machines::set::UP_TO_DATE)
+            .map(|each| each.status == "True"),
         verdict: drover_machines::set::assess(set).into(),
     }
 }

@@ -21,7 +21,7 @@ use tokio::task::JoinHandle;
 
 pub use self::host::{HollowHost, Identity};
 pub use self::kubelet::POWER_ANNOTATION;
-pub use self::spec::{HollowSpec, PROVIDER_KIND};
+pub use self::spec::{ARCHITECTURE, CPUS, HollowSpec, MEMORY_GIB, PROVIDER_KIND};
 use crate::state::{self, failed, if_present};
 
 /// The API server dials a node's address for `kubectl logs`, so each one is on loopback.

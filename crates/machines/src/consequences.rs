@@ -1,5 +1,7 @@
 //! Which machines a change creates and destroys, and which nodes live through it.
 
+mod replacements;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::machine::{Machine, MachineSet};
@@ -10,11 +12,14 @@ use drover_plan::{
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use crate::set;
+use self::replacements::{of_check, of_template};
+use crate::facts::node_name;
+use crate::set::{self, strategy};
 
 const GROUP: &str = "machine.openshift.io";
 const SET: Kind = (GROUP, "MachineSet");
 const MACHINE: Kind = (GROUP, "Machine");
+const CHECK: Kind = (GROUP, "MachineHealthCheck");
 const NODE: Kind = ("", "Node");
 
 /// What [`of`] and [`census`] must see of a live cluster.
@@ -23,7 +28,10 @@ pub const NEEDS: Needs = Needs { groups: &[GROUP], kinds: &[MACHINE, NODE] };
 /// The machines that are created and destroyed.
 pub fn of(comparison: &Comparison) -> Vec<Consequence> {
     let machines = machines(comparison);
+    let known = (comparison.is_live && !comparison.is_blind_to(MACHINE)).then_some(machines.as_slice());
     let mut found: Vec<_> = comparison.changes_to(SET).flat_map(|change| of_set(change, &machines)).collect();
+    found.extend(comparison.changes_to(SET).flat_map(|change| of_template(change, known)));
+    found.extend(comparison.changes_to(CHECK).filter_map(|change| of_check(change, comparison)));
     for change in comparison.changes_to(MACHINE) {
         let say = |effect, summary| Consequence::on(&change.object, effect, summary);
         found.extend(match change.values() {
@@ -64,7 +72,7 @@ fn refusal(old: Option<&MachineSet>, new: Option<&MachineSet>) -> Option<Vec<Cau
     let Some(new) = new.filter(|new| new.spec.replicas >= 0) else {
         return Some(vec![Cause::new("spec", "does not fit the schema; `drover check` shows where")]);
     };
-    let faults = set::validate(new).into_iter().filter(|finding| finding.is_error());
+    let faults = set::validate_spec(new).into_iter().filter(|finding| finding.is_error());
     let mut causes: Vec<_> = faults.map(|fault| Cause::new(fault.to_string(), "")).collect();
     let is_reselected = old.is_some_and(|old| old.spec.selector != new.spec.selector);
     causes.extend(is_reselected.then(|| Cause::new("spec.selector", "is immutable")));
@@ -75,6 +83,8 @@ fn refusal(old: Option<&MachineSet>, new: Option<&MachineSet>) -> Option<Vec<Cau
 fn victims<'a>(old: &MachineSet, new: Option<&MachineSet>, machines: &'a [Machine]) -> Vec<&'a Machine> {
     let mut set = new.unwrap_or(old).clone();
     set.spec.replicas = new.map_or(0, |new| new.spec.replicas);
+    // What a rolling replacement takes beyond these is told apart.
+    set.annotations_mut().remove(strategy::STRATEGY);
     set::decide(&set, machines, |_| None, Timestamp::UNIX_EPOCH).delete
 }
 
@@ -102,10 +112,6 @@ fn of_set(change: &Change, machines: &[Machine]) -> Vec<Consequence> {
             .collect::<BTreeSet<_>>();
         let destroy = say(Effect::Destroy, &format!("{what}; machines are drained and destroyed"));
         found.push(destroy.counting("machine", Some(before - after), names.into_iter().collect()));
-    }
-    if new.is_some_and(|new| new.spec.template != old.spec.template) && before.min(after) > 0 {
-        let stale = say(Effect::InstallOnly, "only new machines get its new template");
-        found.push(stale.counting("machine", Some(before.min(after)), Vec::new()));
     }
     found
 }
@@ -153,7 +159,7 @@ fn added_labels(comparison: &Comparison, machine: &Machine) -> Option<Labels> {
 
 fn real_nodes(comparison: &Comparison) -> Vec<Nodes> {
     let machines = machines(comparison);
-    let node_of = |machine: &Machine| machine.status.as_ref()?.node_ref.as_ref()?.name.clone();
+    let node_of = |machine: &Machine| node_name(machine).map(str::to_owned);
     let mut fates: BTreeMap<_, _> =
         machines.iter().filter_map(|each| Some((node_of(each)?, added_labels(comparison, each)))).collect();
     for change in comparison.changes_to(SET) {
@@ -185,7 +191,7 @@ mod tests {
 
     use super::*;
 
-    fn set(replicas: i32, edit: Value) -> Vec<Value> {
+    pub fn set(replicas: i32, edit: Value) -> Vec<Value> {
         let template =
             json!({"metadata": {"labels": {"set": "a"}}, "spec": {"providerSpec": {"value": {"kind": "A"}}}});
         let mut spec =

@@ -1,7 +1,12 @@
 //! MachineSets, and the life cycle of the Machines that they keep in being.
 
+mod amount;
+pub mod autoscaler;
+pub mod certificates;
 pub mod consequences;
 pub mod contract;
+mod facts;
+pub mod health;
 pub mod machine;
 mod provider;
 pub mod set;

@@ -1,18 +1,29 @@
-//! Keeps each MachineSet at its size.
+//! Keeps each MachineSet at its size, and says which of its machines are stale.
 
 mod controller;
 mod decide;
+mod roll;
+pub(crate) mod stale;
+pub(crate) mod strategy;
+mod update;
 
 use drover_api::machine::MachineSet;
-use drover_kubernetes::Health;
 use drover_kubernetes::selector::Selector;
+use drover_kubernetes::{Health, conditions};
 use drover_manifest::{FieldPath, Finding};
 
 pub use self::controller::run;
+pub(crate) use self::decide::is_marked;
 pub use self::decide::{DELETE_ANNOTATION, Decision, decide};
+pub use self::update::UP_TO_DATE;
 
 /// Every fault in a set.
 pub fn validate(set: &MachineSet) -> Vec<Finding> {
+    [validate_spec(set), strategy::validate(set), crate::autoscaler::validate(set)].concat()
+}
+
+/// The faults that keep a set from making machines.
+pub(crate) fn validate_spec(set: &MachineSet) -> Vec<Finding> {
     let at = FieldPath::of(&["spec"]);
     let mut findings: Vec<_> = selector(set).err().into_iter().collect();
     findings.extend(crate::machine::validate_spec(&set.spec.template.spec, &at.key("template").key("spec")));
@@ -48,9 +59,15 @@ pub fn assess(set: &MachineSet) -> (Health, String) {
         );
     };
     let (wanted, available) = (set.spec.replicas, status.available_replicas.unwrap_or_default());
-    match &status.error_message {
-        Some(message) => (Health::Degraded, message.clone()),
-        None if status.replicas == wanted && available == wanted => (Health::Healthy, String::new()),
-        None => (Health::Progressing, format!("{available} of {wanted} machines are available")),
+    let stale = conditions::find(&status.conditions, UP_TO_DATE).filter(|each| each.status == "False");
+    let (reason, staleness) = stale.map(|each| (each.reason.as_str(), each.message.clone())).unzip();
+    let staleness = staleness.unwrap_or_default();
+    match (&status.error_message, reason) {
+        (Some(message), _) => (Health::Degraded, message.clone()),
+        (None, Some(update::REPLACING)) => (Health::Progressing, staleness),
+        (None, Some(reason)) if reason != update::STALE => (Health::Degraded, staleness),
+        // A set that has not asked for replacements is as its spec wants it, so this is only told.
+        _ if status.replicas == wanted && available == wanted => (Health::Healthy, staleness),
+        _ => (Health::Progressing, format!("{available} of {wanted} machines are available")),
     }
 }

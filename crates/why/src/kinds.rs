@@ -42,7 +42,7 @@ const INSTALLS: &str = "extensions.hive.openshift.io";
 const MACHINES: &str = "machine.openshift.io";
 
 /// From the most general to the most particular, which is the order that symptoms are listed in.
-pub(crate) static ALL: [Kind; 33] = [
+pub(crate) static ALL: [Kind; 34] = [
     global(CONFIG, "ClusterVersion", &["clusterversions"], operators::version),
     global(CONFIG, "ClusterOperator", &["clusteroperators", "co"], operators::operator),
     local("argoproj.io", "Application", &["applications", "app", "apps"], applications::application),
@@ -61,6 +61,7 @@ pub(crate) static ALL: [Kind; 33] = [
         &["machineconfigpools", "mcp"],
         nodes::pool,
     ),
+    local(MACHINES, "MachineHealthCheck", &["machinehealthchecks", "mhc", "mhcs"], machines::health_check),
     local(MACHINES, "MachineSet", &["machinesets"], machines::set),
     local(MACHINES, "Machine", &["machines"], machines::machine),
     local("metal3.io", "BareMetalHost", &["baremetalhosts", "bmh", "bmhost"], sites::host),

@@ -20,7 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Arguments {
     #[command(flatten)]
     target: Target,
-    /// Show only the MachineSets, Machines and hosts in this namespace
+    /// Show only the MachineSets, Machines, health checks and hosts in this namespace
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
     /// How the status is printed
@@ -46,6 +46,7 @@ pub async fn run(Arguments { target, namespace, output }: Arguments) -> anyhow::
     }
     if namespace.is_some() {
         objects.sets.retain(|set| set.namespace() == namespace);
+        objects.health_checks.retain(|check| check.namespace() == namespace);
         objects.hosts.retain(|host| host.namespace() == namespace);
         objects.machines.retain(|machine| machine.namespace() == namespace);
     }

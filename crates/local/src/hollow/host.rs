@@ -190,7 +190,7 @@ impl HollowHost {
             (&*format!("{ROLE_PREFIX}{role}"), Some("")),
             ("kubernetes.io/hostname", Some(hostname)),
             ("kubernetes.io/os", Some("linux")),
-            ("kubernetes.io/arch", Some("amd64")),
+            ("kubernetes.io/arch", Some(super::ARCHITECTURE)),
             ("node.kubernetes.io/instance-type", Some(&spec.instance_type)),
             ("topology.kubernetes.io/region", Some(&spec.region)),
             ("topology.kubernetes.io/zone", spec.zone.as_deref()),

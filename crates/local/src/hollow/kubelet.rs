@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use super::host::Stage;
-use super::{HollowHost, Software};
+use super::{ARCHITECTURE, CPUS, HollowHost, MEMORY_GIB, Software};
 
 /// While a hollow Node has this annotation with the value `off`, nothing runs on its host.
 pub const POWER_ANNOTATION: &str = "drover.dev/hollow-power";
@@ -147,7 +147,8 @@ fn status(host: &HollowHost, stage: &Stage) -> Value {
         ["MemoryPressure", "DiskPressure", "PIDPressure"].map(|kind| condition(kind, false, "Hollow"));
     let conditions: Vec<_> =
         pressures.into_iter().chain([condition("Ready", true, "KubeletReady")]).collect();
-    let resources = json!({"cpu": "8", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"});
+    let (cpus, memory) = (CPUS.to_string(), format!("{MEMORY_GIB}Gi"));
+    let resources = json!({"cpu": cpus, "memory": memory, "ephemeral-storage": "100Gi", "pods": "110"});
     json!({
         "conditions": conditions,
         "capacity": resources,
@@ -155,7 +156,7 @@ fn status(host: &HollowHost, stage: &Stage) -> Value {
         "addresses": [{"type": "InternalIP", "address": host.address()}],
         "nodeInfo": {
             "bootID": boot_id, "machineID": host.identity().uid, "systemUUID": host.identity().uid,
-            "operatingSystem": "linux", "architecture": "amd64", "osImage": "Hollow Linux (simulated)",
+            "operatingSystem": "linux", "architecture": ARCHITECTURE, "osImage": "Hollow Linux (simulated)",
             "kubeletVersion": concat!("v", env!("CARGO_PKG_VERSION"), "-hollow"),
         },
     })

@@ -7,6 +7,13 @@ use serde_json::{Value, json};
 /// The `kind` of a hollow Machine's `providerSpec.value`.
 pub const PROVIDER_KIND: &str = "HollowMachineProviderConfig";
 
+/// The CPUs that every hollow host reports.
+pub const CPUS: u32 = 8;
+/// Its memory.
+pub const MEMORY_GIB: u64 = 32;
+/// Its architecture.
+pub const ARCHITECTURE: &str = "amd64";
+
 const API_VERSION: &str = "drover.dev/v1alpha1";
 
 /// The names that a hollow host goes by. They become labels, and change nothing else.

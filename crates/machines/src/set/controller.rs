@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_api::machine::{Machine, MachineSet};
-use drover_kubernetes::{Cluster, Error, Key, Next, Queue, Step, node};
-use drover_manifest::counted;
+use drover_kubernetes::{Cluster, Error, Key, Next, Queue, Step, conditions, node};
+use drover_manifest::{counted, some_of};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -19,7 +19,10 @@ use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Decision, decide};
+use super::stale::Template;
+use super::update::FAILED;
+use super::{Decision, UP_TO_DATE, decide};
+use crate::facts::{MOST_NAMED, controller_of, live_nodes, node_name};
 use crate::machine::machine_of;
 
 const SETS_AT_ONCE: usize = 4;
@@ -52,11 +55,7 @@ pub async fn run(cluster: Cluster) {
     let queue = Queue::default();
     let wake_sets_of = {
         let (queue, sets) = (queue.clone(), sets.clone());
-        move |machine: &Machine| match machine
-            .owner_references()
-            .iter()
-            .find(|owner| owner.controller == Some(true))
-        {
+        move |machine: &Machine| match controller_of(machine) {
             Some(owner) => queue.add(Key { name: owner.name.clone(), ..Key::of(machine) }),
             None => sets.list().iter().for_each(|set| queue.add(Key::of(&**set))),
         }
@@ -79,7 +78,9 @@ impl Controller {
             return Ok(Next::OnChange);
         };
         let cached = self.cluster.cache::<Machine>().list();
-        let decision = self.decide(&set, cached.iter().map(Arc::as_ref));
+        let nodes = self.cluster.cache::<Node>();
+        let cached_node = |name: &str| nodes.get(&Key::named(name));
+        let decision = decide_now(&set, cached.iter().map(Arc::as_ref), cached_node);
         if !decision.changes_machines() {
             return self.report(&set, decision).await;
         }
@@ -95,7 +96,12 @@ impl Controller {
             return Ok(Next::OnChange);
         };
 
-        let mut decision = self.decide(&set, &machines);
+        let mut decision = decide_now(&set, &machines, cached_node);
+        if !decision.replace.is_empty() {
+            // A machine that works is given up only for nodes that are ready now.
+            let nodes = live_nodes(&self.cluster).await?;
+            decision = decide_now(&set, &machines, |name| nodes.get(name).cloned());
+        }
         let outcome = self.act(&set, &decision, &machines).await;
         if let Some(error) = outcome.as_ref().err().filter(|error| !error.is_stale()) {
             decision.status.error_reason = Some("ReplicaFailure".to_owned());
@@ -107,21 +113,26 @@ impl Controller {
         outcome.map(|()| next)
     }
 
-    fn decide<'a>(&self, set: &MachineSet, machines: impl IntoIterator<Item = &'a Machine>) -> Decision<'a> {
-        let nodes = self.cluster.cache::<Node>();
-        let ready_since = |machine: &Machine| {
-            let node = nodes.get(&Key::named(machine.status.as_ref()?.node_ref.as_ref()?.name.as_ref()?))?;
-            let ready = node::condition(&node, "Ready").filter(|ready| ready.status == "True")?;
-            Some(ready.last_transition_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0))
-        };
-        decide(set, machines, ready_since, Timestamp::now())
-    }
-
     async fn report(&self, set: &MachineSet, decision: Decision<'_>) -> Result<Next, Error> {
         if set.status.as_ref() != Some(&decision.status) {
-            self.cluster.update_status(&MachineSet { status: Some(decision.status), ..set.clone() }).await?;
+            let written = self
+                .cluster
+                .update_status(&MachineSet { status: Some(decision.status), ..set.clone() })
+                .await?;
+            let [before, after] = [set, &written].map(|set| {
+                conditions::find(&set.status.as_ref()?.conditions, UP_TO_DATE)
+                    .filter(|each| each.reason == FAILED)
+            });
+            if let (None, Some(stop)) = (before, after) {
+                self.cluster.warn(set, FAILED, &stop.message);
+            }
         }
-        Ok(decision.available_in.map_or(Next::OnChange, Next::After))
+        Ok(decision
+            .available_in
+            .into_iter()
+            .chain(decision.late_in)
+            .min()
+            .map_or(Next::OnChange, Next::After))
     }
 
     async fn act(
@@ -142,6 +153,17 @@ impl Controller {
         let deleted = self.each(set, deletions.collect()).await?;
         if deleted > 0 {
             self.cluster.announce(set, "ScaledDown", &format!("deleting {}", counted(deleted, "machine")));
+        }
+        let deletions = decision.replace.iter().map(|machine| self.cluster.delete(*machine));
+        let replaced = self.each(set, deletions.collect()).await?;
+        if replaced > 0 {
+            let names =
+                some_of(decision.replace.iter().take(replaced).map(|each| each.name_any()), MOST_NAMED);
+            self.cluster.announce(
+                set,
+                "Replacing",
+                &format!("deleting {}: {names}", counted(replaced, "stale machine")),
+            );
         }
         let names = self.names(set, decision.create.min(CREATES_PER_PASS), existing);
         if let Some((first, rest)) = names.split_first() {
@@ -191,6 +213,7 @@ impl Controller {
         machine.metadata.namespace = set.namespace();
         machine.metadata.labels = Some(template.metadata.labels);
         machine.metadata.annotations = Some(template.metadata.annotations);
+        machine.annotations_mut().extend(Template::new(&set.spec.template.spec).marks());
         machine.owner_references_mut().extend(owner_reference(set));
 
         // Noted first, because this future may be dropped with the request on its way.
@@ -199,6 +222,19 @@ impl Controller {
         self.unconfirmed.lock().entry(Key::of(set)).or_default().remove(name);
         Ok(())
     }
+}
+
+fn decide_now<'a>(
+    set: &MachineSet,
+    machines: impl IntoIterator<Item = &'a Machine>,
+    nodes: impl Fn(&str) -> Option<Arc<Node>>,
+) -> Decision<'a> {
+    let ready_since = |machine: &Machine| {
+        let node = nodes(node_name(machine)?)?;
+        let ready = node::condition(&node, "Ready").filter(|ready| ready.status == "True")?;
+        Some(ready.last_transition_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0))
+    };
+    decide(set, machines, ready_since, Timestamp::now())
 }
 
 fn prefix(set: &MachineSet) -> String {

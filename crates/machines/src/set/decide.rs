@@ -1,10 +1,19 @@
 //! What a MachineSet needs, from the machines that exist.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_api::machine::{DeletePolicy, Machine, MachineSet, MachineSetStatus, Phase};
+use drover_kubernetes::conditions;
+use drover_manifest::{Finding, listed};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
+
+use super::update::Update;
+use crate::facts::{MOST_NAMED, controller_of, is_deleting};
+
+/// The condition that is present, and False, while the cluster autoscaler would refuse the set's annotations.
+const AUTOSCALABLE: &str = "drover.dev/Autoscalable";
 
 /// A machine with this annotation is the first to go when its set shrinks.
 pub const DELETE_ANNOTATION: &str = "machine.openshift.io/delete-machine";
@@ -19,16 +28,20 @@ pub struct Decision<'a> {
     pub create: usize,
     /// The surplus machines.
     pub delete: Vec<&'a Machine>,
+    /// The stale machines that go now, in a rolling replacement.
+    pub replace: Vec<&'a Machine>,
     /// The set as it is before any of that.
     pub status: MachineSetStatus,
     /// When the next machine will have been ready for long enough.
     pub available_in: Option<Duration>,
+    /// When the next replacement will have taken too long.
+    pub late_in: Option<Duration>,
 }
 
 impl Decision<'_> {
     /// Whether any machine is to be adopted, created or deleted.
     pub fn changes_machines(&self) -> bool {
-        !self.adopt.is_empty() || self.create > 0 || !self.delete.is_empty()
+        !self.adopt.is_empty() || self.create > 0 || !self.delete.is_empty() || !self.replace.is_empty()
     }
 }
 
@@ -52,24 +65,38 @@ pub fn decide<'a>(
         }
     };
 
-    let (mut members, mut orphans) = (Vec::new(), Vec::new());
+    let faults = crate::autoscaler::validate(set).into_iter().filter(Finding::is_error);
+    match listed(faults, MOST_NAMED).as_str() {
+        "" => status.conditions.retain(|each| each.kind != AUTOSCALABLE),
+        faults => conditions::set(
+            &mut status.conditions,
+            AUTOSCALABLE,
+            Some(false),
+            "InvalidAnnotation",
+            faults,
+            now,
+        ),
+    }
+
+    let (mut members, mut leaving, mut orphans) = (Vec::new(), Vec::new(), Vec::new());
     for machine in machines {
-        let is_candidate = machine.metadata.namespace == set.metadata.namespace
-            && machine.metadata.deletion_timestamp.is_none()
-            && selector.picks(machine.labels());
-        match machine.owner_references().iter().find(|owner| owner.controller == Some(true)) {
-            Some(owner) if is_candidate && Some(&owner.uid) == set.metadata.uid.as_ref() => {
-                members.push(machine)
-            }
-            None if is_candidate => orphans.push(machine),
+        if machine.metadata.namespace != set.metadata.namespace || !selector.picks(machine.labels()) {
+            continue;
+        }
+        let is_own = controller_of(machine).map(|owner| Some(&owner.uid) == set.metadata.uid.as_ref());
+        match (is_own, is_deleting(machine)) {
+            (Some(true), false) => members.push(machine),
+            (Some(true), true) => leaving.push(machine),
+            (None, false) => orphans.push(machine),
             _ => {}
         }
     }
 
     let must_be_ready_for = SignedDuration::from_secs(set.spec.min_ready_seconds.unwrap_or_default().into());
-    let waits = members.iter().filter_map(|machine| ready_since(machine));
-    let waits: Vec<_> =
-        waits.map(|since| must_be_ready_for - now.duration_since(since).max(SignedDuration::ZERO)).collect();
+    let wait = |machine: &Machine| {
+        Some(must_be_ready_for - now.duration_since(ready_since(machine)?).max(SignedDuration::ZERO))
+    };
+    let waits: Vec<_> = members.iter().filter_map(|machine| wait(machine)).collect();
     let has_every_label = |machine: &&&Machine| {
         set.spec.template.metadata.labels.iter().all(|(key, value)| machine.labels().get(key) == Some(value))
     };
@@ -93,18 +120,22 @@ pub fn decide<'a>(
         decision.create = wanted.saturating_sub(members.len());
         let policy = set.spec.delete_policy.unwrap_or_default();
         members.sort_by_key(|machine| deletion_rank(machine, policy));
-        members.truncate(members.len().saturating_sub(wanted));
-        decision.delete = members;
+        decision.delete = members[..members.len().saturating_sub(wanted)].to_vec();
+        let availability = &|machine: &Machine| wait(machine).map(|wait| !wait.is_positive());
+        Update { set, members: &members, leaving: &leaving, availability, now }.decide(&mut decision);
     }
     decision.adopt = orphans;
     decision
 }
 
+/// Whether these annotations ask that their machine be the first to go.
+pub(crate) fn is_marked(annotations: &BTreeMap<String, String>) -> bool {
+    [DELETE_ANNOTATION, OLD_DELETE_ANNOTATION].iter().any(|key| annotations.contains_key(*key))
+}
+
 /// The lowest goes first. The UID is the random part, and is the same in every pass.
 fn deletion_rank(machine: &Machine, policy: DeletePolicy) -> impl Ord + '_ {
     let status = machine.status.as_ref();
-    let is_marked =
-        [DELETE_ANNOTATION, OLD_DELETE_ANNOTATION].iter().any(|key| machine.annotations().contains_key(*key));
     let has_failed = status.is_some_and(|status| {
         status.phase == Some(Phase::Failed) || status.error_reason.is_some() || status.error_message.is_some()
     });
@@ -114,18 +145,18 @@ fn deletion_rank(machine: &Machine, policy: DeletePolicy) -> impl Ord + '_ {
         DeletePolicy::Oldest => created,
         DeletePolicy::Newest => -created,
     };
-    (!is_marked, !has_failed, by_policy, &machine.metadata.uid)
+    (!is_marked(machine.annotations()), !has_failed, by_policy, &machine.metadata.uid)
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use serde_json::{Value, json};
 
     use super::*;
 
-    const NOW: Timestamp = Timestamp::constant(2_000_000_000, 0);
+    pub const NOW: Timestamp = Timestamp::constant(2_000_000_000, 0);
 
-    fn set(replicas: i32, policy: Option<&str>) -> MachineSet {
+    pub fn set(replicas: i32, policy: Option<&str>) -> MachineSet {
         let spec = json!({
             "replicas": replicas, "deletePolicy": policy, "minReadySeconds": 60,
             "selector": {"matchLabels": {"set": "a"}}, "template": {"metadata": {"labels": {"set": "a"}}},
@@ -133,7 +164,7 @@ mod tests {
         serde_json::from_value(json!({"metadata": {"name": "a", "uid": "set"}, "spec": spec})).unwrap()
     }
 
-    fn machine(name: &str, days_old: i64, edit: impl FnOnce(&mut Value)) -> Machine {
+    pub fn machine(name: &str, days_old: i64, edit: impl FnOnce(&mut Value)) -> Machine {
         let owner =
             json!({"apiVersion": "v", "kind": "MachineSet", "name": "a", "uid": "set", "controller": true});
         let created = NOW - SignedDuration::from_hours(24 * days_old);
@@ -157,6 +188,10 @@ mod tests {
         let machines = [machine("500", 500, |_| {}), machine("900", 900, |_| {}), marked];
         assert_eq!(victims(&set(1, Some("Oldest")), &machines), ["marked", "900"]);
         assert_eq!(victims(&set(1, Some("Newest")), &machines), ["marked", "500"]);
+        let marked = machine("marked", 0, |value| {
+            value["metadata"]["annotations"][OLD_DELETE_ANNOTATION] = "now".into()
+        });
+        assert_eq!(victims(&set(1, Some("Oldest")), &[machine("900", 900, |_| {}), marked]), ["marked"]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
-//! MachineSets and Machines.
+//! MachineSets, Machines and their health checks.
 
+use drover_kubernetes::selector::Selector;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -32,14 +33,34 @@ pub(crate) fn set(scene: &Scene<'_>, set: &Value) -> Reading {
                 ),
             ));
         }
-        reading.follow(machines.iter().copied());
-        // A Machine stays Running when its node stops being ready, and only the set's count shows it.
-        for machine in machines.iter().filter(|machine| !is_deleted(machine) && !node_of(machine).is_empty())
-        {
-            let node = scene.snapshot.get(&Subject::new("Node", "", node_of(machine)));
-            reading.follow(node.filter(|node| condition(node, "Ready", "True").is_none()));
-        }
+        follow_with_nodes(scene, &machines, reading);
     })
+}
+
+pub(crate) fn health_check(scene: &Scene<'_>, check: &Value) -> Reading {
+    scene.verdict(check).or_look(
+        "Repair or delete the unhealthy Machines, or correct the check.",
+        |reading| {
+            let selector = serde_json::from_value(check["spec"]["selector"].clone()).unwrap_or_default();
+            let Ok(selector) = Selector::new(&selector) else { return };
+            let mut machines = scene.snapshot.list("Machine", Some(namespace(check)));
+            machines.retain(|machine| {
+                let labels =
+                    serde_json::from_value(machine["metadata"]["labels"].clone()).unwrap_or_default();
+                selector.is_empty() || selector.picks(&labels)
+            });
+            follow_with_nodes(scene, &machines, reading);
+        },
+    )
+}
+
+fn follow_with_nodes(scene: &Scene<'_>, machines: &[&Value], reading: &mut Reading) {
+    reading.follow(machines.iter().copied());
+    // A Machine stays Running when its node stops being ready, and only its set's or check's count shows it.
+    for machine in machines.iter().filter(|machine| !is_deleted(machine) && !node_of(machine).is_empty()) {
+        let node = scene.snapshot.get(&Subject::new("Node", "", node_of(machine)));
+        reading.follow(node.filter(|node| condition(node, "Ready", "True").is_none()));
+    }
 }
 
 pub(crate) fn machine(scene: &Scene<'_>, machine: &Value) -> Reading {
