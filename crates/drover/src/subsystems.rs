@@ -32,7 +32,7 @@ pub enum Part {
     /// Keeping each MachineSet at its size
     #[value(aliases = ["machineset", "machine-set", "machine-sets"])]
     Machinesets,
-    /// Each Machine's instance and node
+    /// Each Machine's instance, node, certificates and health checks
     MachineLifecycle,
     /// Syncing Applications
     Gitops,
@@ -192,6 +192,9 @@ pub async fn run(
     }
     if has(Part::Machines) || has(Part::MachineLifecycle) {
         controllers.spawn(drover_machines::orphan::run(cluster.clone(), providers.clone()));
+        controllers.spawn(drover_machines::health::run(cluster.clone()));
+        controllers.spawn(drover_machines::certificates::run(cluster.clone()));
+        controllers.spawn(drover_machines::autoscaler::run(cluster.clone(), providers.clone()));
         controllers.spawn(drover_machines::machine::run(cluster.clone(), providers));
     }
     if let Some(settings) = gitops.filter(|_| has(Part::Gitops)) {
