@@ -17,6 +17,7 @@ pub use self::controller::run;
 pub use self::decide::{Action, Decision, FINALIZER, Observed, decide};
 use self::decide::{DRAINABLE, DRAINED, INSTANCE_EXISTS, LEFTOVERS, NO_PROVIDER, TERMINABLE, TERMINATED};
 pub(crate) use self::link::{is_same_id, machine_of};
+pub(crate) use self::pace::back_off;
 pub use self::sighting::Sighting;
 
 const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];

@@ -87,7 +87,7 @@ impl Pace {
 }
 
 /// It doubles, and is spread so that machines that failed together do not return together.
-fn back_off(earlier_failures: u32) -> Duration {
+pub(crate) fn back_off(earlier_failures: u32) -> Duration {
     let longest = FIRST_RETRY.saturating_mul(2u32.saturating_pow(earlier_failures)).min(LONGEST_RETRY);
     longest.mul_f64(0.75 + fastrand::f64() / 4.0)
 }

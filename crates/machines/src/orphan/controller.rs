@@ -13,19 +13,21 @@ use kube::api::ListParams;
 use parking_lot::Mutex;
 
 use super::{digest, exists, ghost, is_claimed};
-use crate::machine::is_same_id;
+use crate::machine::{back_off, is_same_id};
 use crate::{Provider, ProviderError, Providers};
 
 const ORPHANS_AT_ONCE: usize = 4;
 
 const POLL: Duration = Duration::from_secs(2);
-const AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 /// Someone may delete the instance by hand.
 const RESYNC: Duration = Duration::from_secs(600);
 
-/// A report's message and the wait until its next pass, or nothing once there is no orphan.
-type Progress = Option<(String, Duration)>;
+/// A report's message and the wait until its next pass, which is `None` after a failure.
+type Progress = (String, Option<Duration>);
+
+/// How many passes in a row have failed, by report.
+type Failures = Mutex<HashMap<Key, u32>>;
 
 pub(super) async fn run(cluster: &Cluster, providers: &Providers) {
     let (orphans, queue) = (cluster.cache::<OrphanedInstance>(), Queue::default());
@@ -44,10 +46,17 @@ pub(super) async fn run(cluster: &Cluster, providers: &Providers) {
         let found = orphans.list().into_iter().filter(|orphan| is_claimed(&orphan.spec, [machine]));
         found.for_each(|orphan| claimed.add(Key::of(&*orphan)));
     });
-    queue.run(ORPHANS_AT_ONCE, |key| pass(cluster, providers, key)).await;
+    let failures = Failures::default();
+    queue.run(ORPHANS_AT_ONCE, |key| pass(cluster, providers, &failures, key)).await;
 }
 
-async fn pass(cluster: &Cluster, providers: &Providers, key: Key) -> Result<Next, Error> {
+async fn pass(
+    cluster: &Cluster,
+    providers: &Providers,
+    failures: &Failures,
+    key: Key,
+) -> Result<Next, Error> {
+    let failed = failures.lock().remove(&key).unwrap_or_default();
     let Some(orphan) = cluster.cache::<OrphanedInstance>().get(&key) else { return Ok(Next::OnChange) };
     let (ghost, digest) = (ghost(&orphan), digest(&orphan));
     let is_approved = holds::is_approved(orphan.annotations(), &digest);
@@ -58,11 +67,11 @@ async fn pass(cluster: &Cluster, providers: &Providers, key: Key) -> Result<Next
     let node = cluster.cache::<Node>().list().into_iter().find(is_its_node);
     let progress = match providers.of(&ghost) {
         _ if is_claimed(&orphan.spec, &live.items) => None,
-        Err(reason) => Some((reason, RESYNC)),
+        Err(reason) => Some((reason, Some(RESYNC))),
         Ok(provider) => match exists(provider, &ghost).await {
-            Err(error) => Some((format!("Cannot look for the instance: {error}"), AFTER_FAILURE)),
-            Ok(true) if is_approved => remove(cluster, provider, &ghost, node.as_deref()).await?,
-            Ok(true) => Some((held(&orphan, node.as_deref()), RESYNC)),
+            Err(error) => Some((format!("Cannot look for the instance: {error}"), None)),
+            Ok(true) if is_approved => Some(remove(cluster, provider, &ghost, node.as_deref()).await?),
+            Ok(true) => Some((held(&orphan, node.as_deref()), Some(RESYNC))),
             Ok(false) => {
                 if let Some(node) = node.filter(|node| is_approved && Purpose::MachineDeletion.holds(node)) {
                     cluster.delete(&*node).await?;
@@ -84,7 +93,10 @@ async fn pass(cluster: &Cluster, providers: &Providers, key: Key) -> Result<Next
     if status != orphan.status {
         cluster.update_status(&OrphanedInstance { status, ..(*orphan).clone() }).await?;
     }
-    Ok(Next::After(wait))
+    Ok(Next::After(wait.unwrap_or_else(|| {
+        failures.lock().insert(key, failed.saturating_add(1));
+        back_off(failed)
+    })))
 }
 
 fn held(orphan: &OrphanedInstance, node: Option<&Node>) -> String {
@@ -108,11 +120,11 @@ async fn remove(
     if let Some(node) = node {
         let (_, remaining) = drain::drain(cluster, node, Purpose::MachineDeletion).await?;
         if !remaining.is_empty() {
-            return Ok(Some((format!("Draining: {remaining}"), POLL)));
+            return Ok((format!("Draining: {remaining}"), Some(POLL)));
         }
     }
-    Ok(Some(match provider.delete(ghost).await {
-        Ok(()) | Err(ProviderError::Pending(_)) => ("Deleting the instance".to_owned(), POLL),
-        Err(error) => (format!("Cannot delete the instance yet: {error}"), AFTER_FAILURE),
-    }))
+    Ok(match provider.delete(ghost).await {
+        Ok(()) | Err(ProviderError::Pending(_)) => ("Deleting the instance".to_owned(), Some(POLL)),
+        Err(error) => (format!("Cannot delete the instance yet: {error}"), None),
+    })
 }
