@@ -8,9 +8,11 @@ mod id;
 mod instance;
 mod login;
 mod marks;
+mod monitors;
 mod network;
 mod refusal;
 mod resource;
+mod sku;
 mod spec;
 mod target;
 mod validation;
@@ -21,11 +23,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_api::machine::Machine;
-use drover_machines::{Instance, Marked, Provider, ProviderError};
+use drover_machines::{Capacity, Instance, Marked, Provider, ProviderError};
 use kube::ResourceExt;
 
 use self::creation::Creation;
 use self::login::Logins;
+use self::monitors::Monitors;
 use self::target::Target;
 pub(crate) use self::validation::validate;
 use crate::{Context, Service};
@@ -39,15 +42,16 @@ const LAG: Duration = Duration::from_secs(120);
 struct Azure {
     context: Arc<Context>,
     logins: Logins,
+    monitors: Monitors,
 }
 
 pub(crate) fn provider(context: Arc<Context>) -> Option<Arc<dyn Provider>> {
-    Some(Arc::new(Azure { logins: Logins::new(context.clone()), context }))
+    Some(Arc::new(Azure { logins: Logins::new(context.clone()), monitors: Monitors::default(), context }))
 }
 
 impl Azure {
     async fn open<'a>(&'a self, machine: &'a Machine) -> Result<Target<'a>, ProviderError> {
-        Target::open(&self.context, &self.logins, machine).await
+        Target::open(&self.context, &self.logins, &self.monitors, machine).await
     }
 
     /// Where to look for what the machine has, or `None` if it can have nothing.
@@ -109,8 +113,17 @@ impl Provider for Azure {
     }
 
     async fn survey(&self, like: &Machine) -> Result<Vec<Marked>, ProviderError> {
-        let mut like = like.clone();
-        like.spec.provider_id = None;
-        instance::survey(&self.open(&like).await?).await
+        instance::survey(&self.open(&without_id(like)).await?).await
     }
+
+    async fn capacity(&self, like: &Machine) -> Result<Option<Capacity>, ProviderError> {
+        sku::capacity(&self.open(&without_id(like)).await?).await.map(Some)
+    }
+}
+
+/// So that the spec alone says where to look.
+fn without_id(like: &Machine) -> Machine {
+    let mut like = like.clone();
+    like.spec.provider_id = None;
+    like
 }

@@ -1,7 +1,7 @@
 //! A mock of Azure Resource Manager and of Entra's token endpoint.
 //!
 //! Its paths, versions and fields follow the API's description. That has no error codes and no order of
-//! events, so those are not confirmed.
+//! events. The codes that the provider acts on follow Microsoft's guides and users' reports; the rest is a guess.
 
 mod compute;
 mod fixtures;

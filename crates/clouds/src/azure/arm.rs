@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::id::{self, Group, Id, Kind};
 use super::login::{Identity, Logins};
 use super::marks::Tags;
+use super::monitors::Monitors;
 use super::refusal::{self, Purpose};
 use super::resource::Resource;
 use crate::http::{Answer, MOST_PAGES};
@@ -18,21 +19,15 @@ use crate::spec::without_nulls;
 use crate::{Context, Service};
 
 const PUBLIC_CLOUD: &str = "https://management.azure.com";
+const MONITOR: &str = "azure-asyncoperation";
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// The API, as one identity.
 pub struct Arm<'a> {
     pub context: &'a Context,
     pub logins: &'a Logins,
+    pub monitors: &'a Monitors,
     pub identity: Identity,
-}
-
-/// A change that Azure has accepted, and may still be working on.
-pub struct Operation {
-    pub is_done: bool,
-    what: String,
-    purpose: Purpose,
-    monitor: Option<Url>,
 }
 
 /// What a look at a disk shows. The role that OpenShift asks for may delete disks, but not read or tag them.
@@ -94,59 +89,52 @@ impl Arm<'_> {
 
     /// This would overwrite a resource of the same name, so the caller must have looked. Only for a VM can
     /// Azure be told not to.
-    pub async fn put(&self, id: &Id, body: &Value) -> Result<Operation, ProviderError> {
+    pub async fn put(&self, id: &Id, body: &Value) -> Result<(), ProviderError> {
         let mut request = self.with_body(Method::PUT, id, body)?;
         if id.kind == id::VM {
             request.headers_mut().insert(IF_NONE_MATCH, HeaderValue::from_static("*"));
         }
-        self.change(request, format!("creating {id}"), Purpose::Making).await
+        let answer = self.change(request, id).await?;
+        require_success(&answer, &doing(&Method::PUT, id), Purpose::Making)
     }
 
     /// Starts to replace a disk's tags. False if the role does not allow that.
     pub async fn tag(&self, id: &Id, tags: &Tags) -> Result<bool, ProviderError> {
-        let what = format!("tagging {id}");
-        let answer = self.send(self.with_body(Method::PATCH, id, &json!({"tags": tags}))?, &what).await?;
-        if answer.is_success() || refusal::is_barred(&answer) {
-            return Ok(answer.is_success());
+        let answer = self.change(self.with_body(Method::PATCH, id, &json!({"tags": tags}))?, id).await?;
+        if refusal::is_barred(&answer) {
+            return Ok(false);
         }
-        Err(refusal::of_answer(&what, &answer, Purpose::Other))
+        require_success(&answer, &doing(&Method::PATCH, id), Purpose::Other).map(|()| true)
     }
 
-    pub async fn delete(&self, id: &Id) -> Result<Operation, ProviderError> {
-        let request = Request::new(Method::DELETE, self.url(&id.segments(), id.kind)?);
-        self.change(request, format!("deleting {id}"), Purpose::Other).await
+    /// True if it is gone, and false if Azure is at work on that.
+    pub async fn delete(&self, id: &Id) -> Result<bool, ProviderError> {
+        let answer =
+            self.change(Request::new(Method::DELETE, self.url(&id.segments(), id.kind)?), id).await?;
+        if !refusal::is_absence(&answer) {
+            require_success(&answer, &doing(&Method::DELETE, id), Purpose::Other)?;
+        }
+        Ok(answer.status != 202 && answer.header(MONITOR).is_none())
     }
 
-    /// Looks once, and gives the operation's error if it has already failed. Of all resources only a VM says
-    /// why it failed, so this is the one way to learn that of the others.
-    pub async fn check(&self, operation: Operation) -> Result<(), ProviderError> {
-        let Operation { what, purpose, monitor: Some(monitor), .. } = operation else { return Ok(()) };
-        let status: Value = self.read(monitor, &what).await?.unwrap_or_default();
+    /// Why the last such change failed after it was accepted, if it did and that can be learnt. Ask before the
+    /// change is made again. The error is never a permanent one, since it may be a namesake's.
+    pub async fn failure(&self, method: Method, id: &Id) -> Option<ProviderError> {
+        let what = doing(&method, id);
+        let status: Value = self.read(self.monitors.get(method, id)?, &what).await.ok()??;
         let error = &status["error"];
-        match error["code"].as_str() {
-            Some(code) => Err(refusal::of_code(&what, code, &refusal::words_of(error), purpose)),
-            None => Ok(()),
-        }
+        let code = error["code"].as_str().unwrap_or("Failed");
+        (status["status"] == "Failed")
+            .then(|| refusal::of_code(&what, code, &refusal::words_of(error), Purpose::Other))
     }
 
-    async fn change(
-        &self,
-        request: Request,
-        what: String,
-        purpose: Purpose,
-    ) -> Result<Operation, ProviderError> {
-        let is_deletion = request.method() == Method::DELETE;
-        let answer = self.send(request, &what).await?;
-        if answer.is_success() || (is_deletion && refusal::is_absence(&answer)) {
-            let monitor = answer.header("azure-asyncoperation").and_then(|link| self.followable(link));
-            return Ok(Operation {
-                is_done: answer.status != 202 && monitor.is_none(),
-                what,
-                purpose,
-                monitor,
-            });
+    async fn change(&self, request: Request, id: &Id) -> Result<Answer, ProviderError> {
+        let method = request.method().clone();
+        let answer = self.send(request, &doing(&method, id)).await?;
+        if answer.is_success() {
+            self.monitors.set(method, id, answer.header(MONITOR).and_then(|link| self.followable(link)));
         }
-        Err(refusal::of_answer(&what, &answer, purpose))
+        Ok(answer)
     }
 
     async fn pages<T: DeserializeOwned>(&self, mut url: Url, what: &str) -> Result<Vec<T>, ProviderError> {
@@ -212,11 +200,21 @@ fn content<T: DeserializeOwned>(answer: &Answer, what: &str) -> Result<Option<T>
     if refusal::is_absence(answer) {
         return Ok(None);
     }
-    if !answer.is_success() {
-        return Err(refusal::of_answer(what, answer, Purpose::Other));
-    }
+    require_success(answer, what, Purpose::Other)?;
     let unread = |_| ProviderError::Unavailable(format!("{what}: the answer is not what Azure would give"));
     serde_json::from_slice(&answer.body).map(Some).map_err(unread)
+}
+
+fn require_success(answer: &Answer, what: &str, purpose: Purpose) -> Result<(), ProviderError> {
+    if answer.is_success() { Ok(()) } else { Err(refusal::of_answer(what, answer, purpose)) }
+}
+
+fn doing(method: &Method, id: &Id) -> String {
+    match *method {
+        Method::PUT => format!("creating {id}"),
+        Method::PATCH => format!("tagging {id}"),
+        _ => format!("deleting {id}"),
+    }
 }
 
 fn missing(what: &str, group: &Group) -> ProviderError {

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::creation::Creation;
 use super::id::{self, Id};
-use super::marks;
 use super::resource::{Resource, items};
 use super::spec::given;
 use super::target::{Target, cluster_name, text};
+use super::{marks, sku};
 use crate::context::{CLUSTER_MARK, MACHINE_MARK};
 
 const SET_LABEL: &str = "machine.openshift.io/cluster-api-machineset";
@@ -29,17 +29,14 @@ pub async fn choose(creation: &Creation<'_>) -> Result<Option<Id>, ProviderError
     }
     let Some(set) = automatic(target).filter(|_| spec.spot.is_none()) else { return Ok(None) };
     let skus = target.arm.skus(&target.group.subscription, location).await?;
-    let sku = |kind: &str, name: &str| {
-        let is_named = |sku: &Value| sku["name"].as_str().is_some_and(|each| each.eq_ignore_ascii_case(name));
-        skus.iter().find(|sku| sku["resourceType"] == kind && is_named(sku))
-    };
     // Azure will have its own words for a size that it does not list.
-    if sku(id::VM.collection, spec.size()).is_none_or(has_zones) {
+    if sku::find(&skus, id::VM, spec.size()).is_none_or(has_zones) {
         return Ok(None);
     }
     if target.arm.get(&set).await?.is_none() {
-        let faults =
-            sku(set.kind.collection, "Aligned").and_then(fault_domains).unwrap_or(USUAL_FAULT_DOMAINS);
+        let faults = sku::find(&skus, set.kind, "Aligned")
+            .and_then(|aligned| sku::capability(aligned, "MaximumPlatformFaultDomainCount"))
+            .unwrap_or(USUAL_FAULT_DOMAINS);
         let updates = if faults == 1 { 1 } else { UPDATE_DOMAINS };
         let mut tags = creation.tags.clone();
         tags.remove(MACHINE_MARK);
@@ -76,10 +73,4 @@ fn automatic(target: &Target<'_>) -> Option<Id> {
 
 fn has_zones(sku: &Value) -> bool {
     items(&sku["locationInfo"]).iter().any(|place| !items(&place["zones"]).is_empty())
-}
-
-fn fault_domains(sku: &Value) -> Option<u32> {
-    let count =
-        items(&sku["capabilities"]).iter().find(|each| each["name"] == "MaximumPlatformFaultDomainCount");
-    count?["value"].as_str()?.parse().ok()
 }

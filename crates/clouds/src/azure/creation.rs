@@ -4,6 +4,7 @@
 
 use drover_machines::{Instance, ProviderError};
 use kube::ResourceExt;
+use reqwest::Method;
 use serde_json::Value;
 
 use super::arm::Sight;
@@ -11,7 +12,7 @@ use super::id::{self, Id};
 use super::marks::{self, KEEP_MARK, Tags};
 use super::refusal::{self, Purpose};
 use super::resource::{Progress, Resource};
-use super::spec::{Spec, given};
+use super::spec::Spec;
 use super::target::{Target, cluster_name, taken};
 use super::{availability, deletion, instance, network, vm};
 use crate::context::MACHINE_MARK;
@@ -25,11 +26,7 @@ pub struct Creation<'a> {
 
 impl<'a> Creation<'a> {
     pub async fn new(target: Target<'a>, spec: Spec) -> Result<Self, ProviderError> {
-        let location =
-            given(&spec.location).or(target.secret.optional("azure_region").filter(|name| id::is_name(name)));
-        let location =
-            location.ok_or_else(|| target.secret.fault("has no azure_region, and the spec no location"))?;
-        let location = location.to_owned();
+        let location = target.location()?.to_owned();
         let cluster = target.arm.context.cluster_id().await?;
         let mut tags = marks::shared(&spec.tags, cluster_name(target.machine), &cluster);
         marks::set(&mut tags, MACHINE_MARK, &target.machine.uid().unwrap_or_default());
@@ -45,7 +42,7 @@ impl<'a> Creation<'a> {
         let has_failed = match vm.progress() {
             Progress::Working | Progress::Deleting => return Err(waiting(&id, &vm)),
             Progress::Succeeded => false,
-            Progress::Failed => !is_only_late(&vm),
+            Progress::Failed => !is_running(&vm),
         };
         self.mark_disks(&vm, has_failed).await?;
         if !has_failed {
@@ -66,7 +63,7 @@ impl<'a> Creation<'a> {
         self.make_network().await?;
         let kept = self.clear_disk_names().await?;
         let set = availability::choose(self).await?;
-        self.target.arm.put(id, &vm::describe(self, &os_profile, set.as_ref(), &kept)).await.map(drop)
+        self.target.arm.put(id, &vm::describe(self, &os_profile, set.as_ref(), &kept)).await
     }
 
     async fn make_network(&self) -> Result<(), ProviderError> {
@@ -87,12 +84,15 @@ impl<'a> Creation<'a> {
     /// Always an error: that the resource is not there yet, or that it had failed. Describing it again is how
     /// a failed one is repaired.
     async fn start(&self, id: &Id, body: &Value, had_failed: bool) -> Result<(), ProviderError> {
-        let operation = self.target.arm.put(id, body).await?;
-        if !had_failed {
-            return Err(started(id));
-        }
-        self.target.arm.check(operation).await?;
-        Err(ProviderError::Unavailable(format!("Azure failed to create {id}, and is trying again")))
+        let failure = self.target.arm.failure(Method::PUT, id).await;
+        self.target.arm.put(id, body).await?;
+        Err(match failure {
+            Some(failure) => failure,
+            None if had_failed => {
+                ProviderError::Unavailable(format!("Azure failed to create {id}, and is trying again"))
+            }
+            None => started(id),
+        })
     }
 
     /// Deletes the disks of an earlier VM of this machine, and gives those that must be kept.
@@ -132,8 +132,10 @@ impl<'a> Creation<'a> {
                     continue;
                 }
             };
-            let is_marked = target.has_marked(&disk) && disk.tag(KEEP_MARK).is_some() == is_kept;
-            if is_marked || !disk.holder().is_some_and(|holder| target.vm().is(holder)) {
+            let is_marked = target.has_marked(&disk) && (!is_kept || disk.tag(KEEP_MARK).is_some());
+            // One that failed with its VM goes with it, and must not hold up the next attempt.
+            let is_doomed = has_failed && !is_kept && disk.progress() == Progress::Failed;
+            if is_marked || is_doomed || !disk.holder().is_some_and(|holder| target.vm().is(holder)) {
                 continue;
             }
             let mut tags = disk.tags.clone().unwrap_or_default();
@@ -141,7 +143,9 @@ impl<'a> Creation<'a> {
             if is_kept {
                 marks::set(&mut tags, KEEP_MARK, "true");
             }
+            let failure = target.arm.failure(Method::PATCH, &id).await;
             if disk.progress() == Progress::Working || target.arm.tag(&id, &tags).await? {
+                failure.map_or(Ok(()), Err)?;
                 awaited = Some(id);
             }
         }
@@ -159,9 +163,10 @@ fn disks_made_by(vm: &Resource) -> Vec<(&str, bool)> {
     disks.filter_map(|disk| Some((disk["name"].as_str()?, disk["deleteOption"] == "Detach"))).collect()
 }
 
-/// A host that runs but has not reported to Azure in time, as while Ignition waits, may still become a node.
-fn is_only_late(vm: &Resource) -> bool {
-    vm.failure().0 == "OSProvisioningTimedOut" && matches!(vm.status("PowerState/"), Some(("running", _)))
+/// Such a host may be a node, or become one, whatever failed: its report to Azure while Ignition waits, or an
+/// extension that a policy added.
+fn is_running(vm: &Resource) -> bool {
+    matches!(vm.status("PowerState/"), Some(("running", _)))
 }
 
 /// False if it must be described to Azure, for the first time or again.

@@ -2,6 +2,7 @@
 //! network interface, and then its public address.
 
 use drover_machines::ProviderError;
+use reqwest::Method;
 
 use super::arm::Sight;
 use super::availability;
@@ -24,7 +25,7 @@ pub async fn advance(target: &Target<'_>) -> Result<(), ProviderError> {
     let Remains { seen, is_os_disk_hidden } = remains(target).await?;
     // Upstream's OS disks outlive their VMs. Where only a deletion's answer can tell that one is gone, the
     // network interface stays until then, and so keeps the machine.
-    if is_os_disk_hidden && target.has_claim && !target.arm.delete(&target.os_disk()).await?.is_done {
+    if is_os_disk_hidden && target.has_claim && !target.arm.delete(&target.os_disk()).await? {
         return Ok(());
     }
     let has_nic = seen.iter().any(|(id, _)| id.kind == id::NIC);
@@ -71,11 +72,12 @@ pub async fn remains(target: &Target<'_>) -> Result<Remains, ProviderError> {
     Ok(Remains { seen: remains, is_os_disk_hidden })
 }
 
-/// Starts a deletion, unless one is under way. One that failed is started again.
+/// Starts a deletion, unless one is under way. One that failed is started again, and its reason is the error.
 pub async fn remove(target: &Target<'_>, id: &Id, resource: &Resource) -> Result<(), ProviderError> {
-    match resource.progress() {
-        Progress::Deleting => Ok(()),
-        Progress::Failed => target.arm.check(target.arm.delete(id).await?).await,
-        Progress::Working | Progress::Succeeded => target.arm.delete(id).await.map(drop),
+    if resource.progress() == Progress::Deleting {
+        return Ok(());
     }
+    let failure = target.arm.failure(Method::DELETE, id).await;
+    target.arm.delete(id).await?;
+    failure.map_or(Ok(()), Err)
 }

@@ -1,5 +1,7 @@
 //! VMs as the controller sees them.
 
+use std::collections::BTreeSet;
+
 use drover_machines::{Instance, Marked, ProviderError};
 use k8s_openapi::api::core::v1::NodeAddress;
 use serde_json::{Value, json};
@@ -33,17 +35,16 @@ pub async fn describe(target: &Target<'_>, vm: &Resource) -> Result<Instance, Pr
 /// The cluster's VMs in a group. A network interface or an address whose VM is gone, or never came, stands for it.
 pub async fn survey(target: &Target<'_>) -> Result<Vec<Marked>, ProviderError> {
     let cluster = target.arm.context.cluster_id().await?;
-    let mut found = Vec::new();
+    let (mut found, mut names) = (Vec::new(), BTreeSet::new());
     for kind in [id::VM, id::NIC, id::ADDRESS] {
         for resource in target.arm.list(&target.group, kind).await? {
-            let uid = resource.tag(MACHINE_MARK).filter(|_| resource.tag(CLUSTER_MARK) == Some(&cluster));
-            let Some((uid, name)) = uid.zip(machine_name(kind, &resource)) else { continue };
+            // An orphan's deletion takes all that has its name. So a name stands only for the first thing that has
+            // it, and for nothing if that is someone else's.
+            let Some(name) = machine_name(kind, &resource) else { continue };
+            let is_own = names.insert(name.to_lowercase()) && resource.tag(CLUSTER_MARK) == Some(&cluster);
+            let Some(uid) = resource.tag(MACHINE_MARK).filter(|_| is_own) else { continue };
             let provider_id = target.group.id(id::VM, name).provider_id();
-            let marked = Marked { provider_id, machine_name: name.to_owned(), machine_uid: uid.to_owned() };
-            // An orphan is deleted by its name, so a name stands only for the VM that has it, if one does.
-            if found.iter().all(|each: &Marked| each.machine_name != name) {
-                found.push(marked);
-            }
+            found.push(Marked { provider_id, machine_name: name.to_owned(), machine_uid: uid.to_owned() });
         }
     }
     Ok(found)

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 pub const USUAL_CREDENTIALS: &str = "azure-cloud-credentials";
 const USUAL_USER_DATA: &str = "worker-user-data";
-const USUAL_SIZE: &str = "Standard_D4s_V3";
+pub const USUAL_SIZE: &str = "Standard_D4s_V3";
 pub const ULTRA: &str = "UltraSSD_LRS";
 
 #[derive(Default, Deserialize, Serialize)]

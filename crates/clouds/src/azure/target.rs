@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::arm::Arm;
 use super::id::{self, Group, Id, is_plain_name};
 use super::login::{self, Identity, Logins};
+use super::monitors::Monitors;
 use super::resource::{Resource, items};
 use super::spec::{Spec, USUAL_CREDENTIALS, given};
 use super::validation::{LONGEST_DISK_NAME, validate};
@@ -39,6 +40,7 @@ impl<'a> Target<'a> {
     pub async fn open(
         context: &'a Context,
         logins: &'a Logins,
+        monitors: &'a Monitors,
         machine: &'a Machine,
     ) -> Result<Self, ProviderError> {
         if let Some(fault) = foreign_secret(machine) {
@@ -59,13 +61,25 @@ impl<'a> Target<'a> {
                 Group { subscription: login::guid(&secret, "azure_subscription_id")?, name: name.to_owned() }
             }
         };
-        let arm = Arm { context, logins, identity: Identity::read(&secret)? };
+        let arm = Arm { context, logins, monitors, identity: Identity::read(&secret)? };
         Ok(Self { arm, machine, secret, group, has_claim })
     }
 
     /// Whether anything could have been made under these names.
     pub fn is_nameable(&self) -> bool {
         id::is_name(&self.group.name) && is_plain_name(&self.machine.name_any(), LONGEST_VM_NAME)
+    }
+
+    /// The region. It is a name, so it may go into a filter.
+    pub fn location(&self) -> Result<&str, ProviderError> {
+        match text(self.machine, "/location") {
+            Some(name) if id::is_name(name) => Ok(name),
+            Some(name) => Err(ProviderError::Invalid(format!("`{}` is no name in Azure", printable(name)))),
+            None => {
+                let name = self.secret.optional("azure_region").filter(|name| id::is_name(name));
+                name.ok_or_else(|| self.secret.fault("has no azure_region, and the spec no location"))
+            }
+        }
     }
 
     pub fn vm(&self) -> Id {

@@ -178,9 +178,11 @@ fn security_profile(Spec { security_profile: profile, .. }: &Spec) -> Option<Val
     let uefi = profile.settings.uefi().map(
         |uefi| json!({"secureBootEnabled": uefi.secure_boot == "Enabled", "vTpmEnabled": uefi.tpm == "Enabled"}),
     );
-    (uefi.is_some() || profile.encryption_at_host.is_some()).then(|| {
+    // Azure refuses even `false` in a subscription that has not turned the feature on.
+    let at_host = profile.encryption_at_host.filter(|is_on| *is_on);
+    (uefi.is_some() || at_host.is_some()).then(|| {
         json!({
-            "encryptionAtHost": profile.encryption_at_host,
+            "encryptionAtHost": at_host,
             "securityType": given(&profile.settings.security_type),
             "uefiSettings": uefi,
         })

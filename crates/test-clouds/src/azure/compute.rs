@@ -44,7 +44,7 @@ fn check(store: &Store, path: &str, nic: &str, body: &Value) -> Outcome<()> {
     let invalid = |holds: bool, message: &str| require(holds, 400, "InvalidParameter", message);
     let (properties, os) = (&body["properties"], &body["properties"]["osProfile"]);
     let size = text(&properties["hardwareProfile"]["vmSize"]);
-    invalid(SIZES.iter().any(|each| each.eq_ignore_ascii_case(size)), "No such vmSize.")?;
+    invalid(SIZES.iter().any(|each| each.0.eq_ignore_ascii_case(size)), "No such vmSize.")?;
     invalid(
         STANDARD.decode(text(&os["customData"])).is_ok_and(|data| data.len() <= 65535),
         "Bad customData.",
@@ -76,7 +76,7 @@ fn check(store: &Store, path: &str, nic: &str, body: &Value) -> Outcome<()> {
         "NicInUse",
         "Another VM has the interface.",
     )?;
-    let is_too_small = interface["enableAcceleratedNetworking"] == true && size == SIZES[1];
+    let is_too_small = interface["enableAcceleratedNetworking"] == true && size == SIZES[1].0;
     require(
         !is_too_small,
         400,
@@ -106,7 +106,8 @@ pub fn report(vm: &mut Value, error: Option<&Value>) {
         }
         None => json!({"code": "ProvisioningState/succeeded", "level": "Info"}),
     }];
-    if error.is_none_or(|error| error["code"] == "OSProvisioningTimedOut") {
+    let after_start = ["OSProvisioningTimedOut", "VMExtensionProvisioningError"];
+    if error.is_none_or(|error| after_start.contains(&text(&error["code"]))) {
         statuses.push(json!({"code": "PowerState/running", "level": "Info"}));
     }
     vm["properties"]["instanceView"]["statuses"] = statuses.into();

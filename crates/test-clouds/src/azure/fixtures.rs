@@ -21,7 +21,15 @@ pub const REGION: &str = "centralus";
 pub const NETWORK_GROUP: &str = "lab-network-rg";
 pub const TENANT: &str = "7e4a4700-0000-4000-8000-00000000000b";
 pub const CLIENT: &str = "c11e4700-0000-4000-8000-00000000000c";
-pub const SIZES: [&str; 2] = ["Standard_D4s_v3", "Standard_B2s"];
+
+/// Each with its capabilities.
+pub const SIZES: [(&str, &str); 5] = [
+    ("Standard_D4s_v3", "vCPUs=4 vCPUsAvailable=4 MemoryGB=16 CpuArchitectureType=x64"),
+    ("Standard_B2s", "vCPUs=2 MemoryGB=4"),
+    ("Standard_M8-2ms", "vCPUs=8 vCPUsAvailable=2 MemoryGB=218.75 CpuArchitectureType=x64"),
+    ("Standard_NC6s_v3", "vCPUs=6 MemoryGB=112 GPUs=1 CpuArchitectureType=x64"),
+    ("Standard_D2ps_v5", "vCPUs=2 MemoryGB=8 CpuArchitectureType=Arm64"),
+];
 
 /// The publisher whose images need a purchase plan.
 pub const VENDOR: &str = "vendor";
@@ -61,8 +69,11 @@ pub fn install(store: &mut Store) {
 pub fn skus(region: &str) -> Vec<Value> {
     let zones: &[&str] = if region == REGION { &["1", "2", "3"] } else { &[] };
     let places = json!([{"location": region, "zones": zones}]);
-    let sizes =
-        SIZES.map(|name| json!({"resourceType": "virtualMachines", "name": name, "locationInfo": places}));
+    let sizes = SIZES.map(|(name, facts)| {
+        let facts = facts.split(' ').filter_map(|fact| fact.split_once('='));
+        let facts: Vec<_> = facts.map(|(name, value)| json!({"name": name, "value": value})).collect();
+        json!({"resourceType": "virtualMachines", "name": name, "locationInfo": places, "capabilities": facts})
+    });
     let capabilities = json!([{"name": "MaximumPlatformFaultDomainCount", "value": "3"}]);
     let aligned =
         json!({"resourceType": "availabilitySets", "name": "Aligned", "capabilities": capabilities});
@@ -97,7 +108,7 @@ pub fn provider_spec() -> Value {
         "location": REGION,
         "zone": "2",
         "resourceGroup": GROUP,
-        "vmSize": SIZES[0],
+        "vmSize": SIZES[0].0,
         "image": {"publisher": "", "offer": "", "sku": "", "version": "", "resourceID": image + "/versions/latest"},
         "osDisk": {
             "osType": "Linux",

@@ -11,6 +11,8 @@ pub fn put_address(store: &mut Store, path: &str, mut body: Value) -> Outcome<()
     require_idle(store, path)?;
     let label = text(&body["properties"]["dnsSettings"]["domainNameLabel"]);
     let is_label = label.starts_with(|each: char| each.is_ascii_lowercase())
+        && !label.ends_with('-')
+        && (3..=63).contains(&label.len())
         && label.chars().all(|each| matches!(each, 'a'..='z' | '0'..='9' | '-'));
     require(is_label, 400, "InvalidDomainNameLabel", "The label is not valid in DNS.")?;
     let fqdn = format!("{label}.{}.cloudapp.example", text(&body["location"]));

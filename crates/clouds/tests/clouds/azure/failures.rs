@@ -93,11 +93,13 @@ async fn a_vm_that_found_no_capacity_is_made_again_with_the_disk_that_must_be_ke
 }
 
 #[tokio::test]
-async fn a_running_host_that_is_late_to_report_is_kept() {
-    let lab = Lab::new();
-    lab.cloud.fail_next(&path(VM), "OSProvisioningTimedOut");
-    assert_eq!(lab.create(&lab.machine(1, json!({}))).await.unwrap().state, "Running");
-    assert_eq!(lab.targets("DELETE"), [""; 0]);
+async fn a_running_host_is_kept_whatever_failed() {
+    for code in ["OSProvisioningTimedOut", "VMExtensionProvisioningError"] {
+        let lab = Lab::new();
+        lab.cloud.fail_next(&path(VM), code);
+        assert_eq!(lab.create(&lab.machine(1, json!({}))).await.unwrap().state, "Running");
+        assert_eq!(lab.targets("DELETE"), [""; 0]);
+    }
 }
 
 #[tokio::test]
@@ -105,8 +107,11 @@ async fn a_vm_whose_id_was_recorded_is_not_replaced_when_a_later_operation_fails
     let lab = Lab::new();
     let mut machine = lab.machine(1, json!({}));
     machine.spec.provider_id = Some(lab.create(&machine).await.unwrap().provider_id);
-    lab.cloud.edit(&path(VM), |vm| vm["properties"]["provisioningState"] = "Failed".into());
-    assert_eq!(lab.provider.find(&machine).await.unwrap().unwrap().state, "Running");
+    lab.cloud.edit(&path(VM), |vm| {
+        vm["properties"]["provisioningState"] = "Failed".into();
+        vm["properties"]["instanceView"]["statuses"] = json!([{"code": "PowerState/deallocated"}]);
+    });
+    assert_eq!(lab.provider.find(&machine).await.unwrap().unwrap().state, "Deallocated");
     unavailable(lab.create(&machine).await);
     assert_eq!(lab.targets("DELETE"), [""; 0]);
 }
@@ -115,18 +120,74 @@ async fn a_vm_whose_id_was_recorded_is_not_replaced_when_a_later_operation_fails
 async fn failed_operations_are_started_again_and_give_their_reason() {
     let lab = Lab::new();
     let machine = lab.machine(1, json!({}));
-    let fail_twice = || (0..2).for_each(|_| lab.cloud.fail_next(&path(NIC), "SubnetIsFull"));
-    fail_twice();
-    assert!(unavailable(lab.create(&machine).await).contains("SubnetIsFull"));
-    assert!(unavailable(lab.create(&machine).await).contains("is trying again"));
+    let fail = |rest: &str| lab.cloud.fail_next(&path(rest), "InternalOperationError");
+    let steps = [
+        (ADDRESS, "creating the public address lab-lab-worker-1"),
+        (NIC, "creating the network interface lab-worker-1-nic"),
+        (OS_DISK, "tagging the disk lab-worker-1_OSDisk"),
+    ];
+    steps.iter().for_each(|(rest, _)| fail(rest));
+    for (_, what) in steps {
+        let error = unavailable(lab.create(&machine).await);
+        assert!(error.starts_with(&format!("{what}: InternalOperationError: The mock was told")), "{error}");
+    }
     lab.create(&machine).await.unwrap();
 
-    fail_twice();
-    lab.cloud.fail_next(&path(VM), "InternalOperationError");
-    lab.cloud.fail_next(&path(DATA_DISK), "InternalOperationError");
-    let error = contract::delete(&*lab.provider, &machine).await.unwrap_err().to_string();
-    assert!(error.starts_with("deleting the network interface lab-worker-1-nic: SubnetIsFull"), "{error}");
+    [VM, DATA_DISK, NIC].into_iter().for_each(fail);
+    for what in ["the VM lab-worker-1", "the network interface lab-worker-1-nic"] {
+        let error = contract::delete(&*lab.provider, &machine).await.unwrap_err().to_string();
+        assert!(error.starts_with(&format!("deleting {what}: InternalOperationError")), "{error}");
+    }
     lab.delete_all_with(&machine).await;
+}
+
+#[tokio::test]
+async fn a_failure_whose_reason_is_lost_or_barred_is_still_reported_and_repaired() {
+    let mut lab = Lab::new();
+    let machine = lab.machine(1, json!({"publicIP": false}));
+    (0..3).for_each(|_| lab.cloud.fail_next(&path(NIC), "InternalServerError"));
+    assert!(matches!(lab.provider.create(&machine).await, Err(ProviderError::Pending(_))));
+    lab.provider = suite::provider(&lab.cloud);
+    assert!(unavailable(lab.create(&machine).await).ends_with("is trying again"));
+    assert!(unavailable(lab.create(&machine).await).contains("InternalServerError"));
+    lab.cloud.answer_next("GET", "/operations/", refusal(403, "AuthorizationFailed"));
+    assert!(unavailable(lab.create(&machine).await).ends_with("is trying again"));
+    lab.create(&machine).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_vm_that_a_read_misses_is_not_overwritten() {
+    let lab = Lab::new();
+    let machine = lab.machine(1, json!({}));
+    lab.cloud.edit(&path(VM), |_| {});
+    let before = lab.resource(VM);
+    // The address, the interface, and then the VM.
+    let mut outcomes = Vec::new();
+    for _ in 0..3 {
+        lab.cloud.answer_next("GET", "/virtualMachines/", refusal(404, "ResourceNotFound"));
+        outcomes.push(lab.provider.create(&machine).await);
+    }
+    assert!(matches!(&outcomes[2], Err(ProviderError::Pending(said)) if said.contains("PreconditionFailed")));
+    assert_eq!(lab.resource(VM), before);
+}
+
+#[tokio::test]
+async fn the_words_decide_where_a_code_covers_both_passing_and_lasting_faults() {
+    let lab = Lab::new();
+    let machine = lab.machine(1, json!({}));
+    let table = [
+        (400, "InvalidParameter", "The feature is not enabled for this subscription.", "Unavailable"),
+        (400, "InvalidParameter", "Not in the cluster where the availability set is.", "Unavailable"),
+        (400, "BadRequest", "The size cannot boot Hypervisor Generation '2'.", "Invalid"),
+        (400, "BadRequest", "Something else.", "Unavailable"),
+        (429, "RetryableError", "The subnet is being updated.", "Pending"),
+    ];
+    for (status, code, message, class) in table {
+        let error = json!({"error": {"code": code, "message": message}});
+        lab.cloud.answer_next("PUT", "/publicIPAddresses/", Response::json(status, &error));
+        let outcome = format!("{:?}", lab.provider.create(&machine).await.unwrap_err());
+        assert!(outcome.starts_with(class) && outcome.contains(code), "{outcome}");
+    }
 }
 
 #[tokio::test]

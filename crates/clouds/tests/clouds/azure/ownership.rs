@@ -97,3 +97,15 @@ async fn a_machine_that_can_never_be_made_fails_and_goes_with_nothing_changed() 
     }
     assert_eq!([lab.targets("PUT"), lab.targets("DELETE")].concat(), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_leftover_is_no_orphan_while_someone_else_has_its_machines_name() {
+    for theirs in [VM, NIC] {
+        let lab = Lab::new();
+        let machine = lab.machine(1, json!({}));
+        assert!(matches!(lab.provider.create(&machine).await, Err(ProviderError::Pending(_))));
+        assert_eq!(lab.provider.survey(&machine).await.unwrap().len(), 1);
+        lab.cloud.edit(&path(theirs), |_| {});
+        assert_eq!(lab.provider.survey(&machine).await.unwrap(), []);
+    }
+}

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use drover_machines::Capacity;
 use drover_test_clouds::azure::{SUBSCRIPTION, ZONELESS_REGION};
 
 use super::*;
@@ -190,4 +191,31 @@ async fn where_there_are_no_zones_a_machine_set_shares_an_availability_set_until
         lab.delete(machine).await;
     }
     assert_eq!(lab.cloud.inventory(), ["availability-set lab_workers-as"]);
+}
+
+#[tokio::test]
+async fn capacity_is_what_the_region_lists_for_the_size() {
+    let lab = Lab::new();
+    let capacity = async |changes: Value| lab.provider.capacity(&lab.machine(0, changes)).await;
+    let table = [
+        ("", 4, 16384, 0, Some("amd64")),
+        ("Standard_B2s", 2, 4096, 0, None),
+        ("standard_m8-2ms", 2, 224_000, 0, Some("amd64")),
+        ("Standard_NC6s_v3", 6, 114_688, 1, Some("amd64")),
+        ("Standard_D2ps_v5", 2, 8192, 0, Some("arm64")),
+    ];
+    for (size, cpus, memory_mib, gpus, architecture) in table {
+        let expected = Capacity { cpus, memory_mib, gpus, architecture: architecture.map(str::to_owned) };
+        assert_eq!(capacity(json!({"vmSize": size, "location": ""})).await, Ok(Some(expected)));
+    }
+    for changes in [json!({"vmSize": "Standard_None"}), json!({"location": "x' or 'y"})] {
+        assert!(matches!(capacity(changes).await, Err(ProviderError::Invalid(_))));
+    }
+}
+
+#[tokio::test]
+async fn encryption_at_host_that_is_off_is_not_sent() {
+    let lab = Lab::new();
+    lab.create(&lab.machine(1, json!({"securityProfile": {"encryptionAtHost": false}}))).await.unwrap();
+    assert_eq!(lab.sent(VM)["properties"].get("securityProfile"), None);
 }
