@@ -2,6 +2,7 @@
 
 mod account;
 mod balancers;
+mod capacity;
 mod client;
 mod config;
 mod credentials;
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_api::machine::Machine;
-use drover_machines::{Instance, Marked, Provider, ProviderError};
+use drover_machines::{Capacity, Instance, Marked, Provider, ProviderError};
 use kube::ResourceExt;
 
 use self::account::Account;
@@ -27,6 +28,7 @@ use self::client::Client;
 use self::credentials::Sessions;
 use self::instances::{Ec2Instance, State};
 use self::launch::Step;
+use self::refusal::Failure;
 pub(crate) use self::validation::validate;
 use crate::{Context, Service, spec};
 
@@ -57,12 +59,17 @@ impl Aws {
 
     /// `None` for a machine that can have launched nothing and gives no way to look, which must stay deletable.
     async fn client_to_look(&self, machine: &Machine) -> Result<Option<Client<'_>>, ProviderError> {
-        let is_stillborn =
-            || recorded_id(machine).is_none() && spec::require_valid(machine, validate).is_err();
-        match self.client(machine).await {
-            Err(_) if is_stillborn() => Ok(None),
-            client => client.map(Some),
+        let is_stillborn = recorded_id(machine).is_none() && spec::require_valid(machine, validate).is_err();
+        if is_stillborn && !self.has_credentials(machine).await? {
+            return Ok(None);
         }
+        self.client(machine).await.map(Some)
+    }
+
+    async fn has_credentials(&self, machine: &Machine) -> Result<bool, ProviderError> {
+        let Some(Account { secret, .. }) = Account::of(machine) else { return Ok(false) };
+        Ok(self.context.has_secret(machine, &secret).await?
+            && credentials::are_in(&self.context.secret(machine, &secret).await?))
     }
 }
 
@@ -113,7 +120,9 @@ impl Provider for Aws {
         let Some(client) = self.client_to_look(machine).await? else { return Ok(()) };
         let owned = instances::of(&client, machine).await?;
         if owned.iter().all(|instance| instance.state == State::Terminated) {
-            return balancers::release_addresses(&client, machine).await;
+            for target in balancers::stale_targets(&client, machine).await? {
+                target.deregister(&client).await?;
+            }
         }
         for instance in owned.iter().filter(|instance| !instance.state.is_ending()) {
             remove(&client, machine, instance).await?;
@@ -121,10 +130,14 @@ impl Provider for Aws {
         Ok(())
     }
 
-    /// Disks and interfaces end with their instance, so only further instances can be left.
+    /// Disks and interfaces end with their instance, so only further instances and targets can be left.
     async fn leftovers(&self, machine: &Machine) -> Result<Vec<String>, ProviderError> {
         let Some(client) = self.client_to_look(machine).await? else { return Ok(Vec::new()) };
         let owned = instances::of(&client, machine).await?;
+        if owned.iter().all(|instance| instance.state == State::Terminated) {
+            let targets = balancers::stale_targets(&client, machine).await?;
+            return Ok(targets.iter().map(balancers::StaleTarget::name).collect());
+        }
         let chief = instances::chief(&owned, machine).map(|chief| &chief.id);
         let others = owned.iter().filter(|each| each.state != State::Terminated && Some(&each.id) != chief);
         Ok(others.map(|each| format!("the instance {}", each.id)).collect())
@@ -137,6 +150,12 @@ impl Provider for Aws {
 
     async fn survey(&self, like: &Machine) -> Result<Vec<Marked>, ProviderError> {
         instances::survey(&self.client(like).await?).await
+    }
+
+    async fn capacity(&self, like: &Machine) -> Result<Option<Capacity>, ProviderError> {
+        spec::require_valid(like, validate)?;
+        let (config, client) = (spec::of(like)?, self.client(like).await?);
+        capacity::of(&client, &config).await.map(Some).map_err(Failure::of_launch)
     }
 }
 

@@ -81,6 +81,11 @@ impl Context {
         Ok(Secret { name, data })
     }
 
+    /// Whether the machine's namespace has a Secret. A failure to look is an error.
+    pub(crate) async fn has_secret(&self, machine: &Machine, name: &str) -> Result<bool, ProviderError> {
+        Ok(self.hub.secret(&machine.namespace().unwrap_or_default(), name).await?.is_some())
+    }
+
     /// The address that was set for a service.
     pub(crate) fn endpoint(&self, service: Service) -> Option<&Url> {
         self.settings.endpoints.iter().rfind(|each| each.service == service).map(|each| &each.url)

@@ -1,5 +1,7 @@
 //! An instance's place in load balancers. Registering and deregistering are both safe to repeat.
 
+use std::net::IpAddr;
+
 use drover_api::machine::Machine;
 use drover_machines::ProviderError;
 use serde::Deserialize;
@@ -10,6 +12,7 @@ use super::instances::{self, Ec2Instance, State};
 use super::query::{Api, Query};
 use super::refusal::Failure;
 use super::xml::Element;
+use crate::http::quoted;
 
 /// A name that is not valid is that of no load balancer.
 const ABSENT: [&str; 5] =
@@ -72,25 +75,61 @@ pub async fn leave(
     Ok(())
 }
 
+/// An address that a target group still has, though no instance does.
+pub struct StaleTarget {
+    group: Element,
+    address: IpAddr,
+}
+
+impl StaleTarget {
+    pub fn name(&self) -> String {
+        format!("the target {} in {}", self.address, quoted(self.group.text("TargetGroupName")))
+    }
+
+    pub async fn deregister(&self, client: &Client<'_>) -> Result<(), ProviderError> {
+        client
+            .call_unless(&network("DeregisterTargets", &self.group, &self.address.to_string()), &ABSENT)
+            .await
+    }
+}
+
 /// An instance that was terminated by others leaves its address registered, and only the machine's status has it.
-pub async fn release_addresses(client: &Client<'_>, machine: &Machine) -> Result<(), ProviderError> {
-    let addresses = machine.status.iter().flat_map(|status| &status.addresses);
-    let is_ipv4 = |address: &&String| address.parse::<std::net::Ipv4Addr>().is_ok();
-    let Some(address) =
-        addresses.filter(|each| each.type_ == "InternalIP").map(|each| &each.address).find(is_ipv4)
-    else {
-        return Ok(());
-    };
+pub async fn stale_targets(
+    client: &Client<'_>,
+    machine: &Machine,
+) -> Result<Vec<StaleTarget>, ProviderError> {
+    let known = machine.status.iter().flat_map(|status| &status.addresses);
+    let internal = known.filter(|each| each.type_ == "InternalIP");
+    let addresses: Vec<IpAddr> = internal.filter_map(|each| each.address.parse().ok()).collect();
+    let mut stale = Vec::new();
+    if addresses.is_empty() {
+        return Ok(stale);
+    }
     for group in remaining_groups(client, machine).await? {
-        if group.text("TargetType") != "ip" || group.text("IpAddressType") == "ipv6" {
+        let is_ipv6 = group.text("IpAddressType") == "ipv6";
+        let Some(&address) = addresses.iter().find(|each| each.is_ipv6() == is_ipv6) else { continue };
+        if group.text("TargetType") != "ip" || !is_registered(client, &group, address).await? {
             continue;
         }
-        let holders = instances::list(client, "private-ip-address", address).await?;
+        let filter =
+            if is_ipv6 { "network-interface.ipv6-addresses.ipv6-address" } else { "private-ip-address" };
+        let holders = instances::list(client, filter, &address.to_string()).await?;
         if !holders.iter().any(|each| each.state != State::Terminated && each.vpc == group.text("VpcId")) {
-            client.call_unless(&network("DeregisterTargets", &group, address), &ABSENT).await?;
+            stale.push(StaleTarget { group, address });
         }
     }
-    Ok(())
+    Ok(stale)
+}
+
+/// One that is draining leaves by itself, and one with a port of its own was registered by someone else.
+async fn is_registered(client: &Client<'_>, group: &Element, address: IpAddr) -> Result<bool, Failure> {
+    let query = Query::new(Api::NetworkBalancing, "DescribeTargetHealth");
+    let query = query.with("TargetGroupArn", group.text("TargetGroupArn"));
+    Ok(client.list(&query, "TargetHealthDescriptions").await?.iter().any(|each| {
+        each.text("Target/Id").parse() == Ok(address)
+            && each.text("Target/Port") == group.text("Port")
+            && each.text("TargetHealth/State") != "draining"
+    }))
 }
 
 async fn remaining_groups(client: &Client<'_>, machine: &Machine) -> Result<Vec<Element>, ProviderError> {

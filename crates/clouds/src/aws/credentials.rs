@@ -45,7 +45,7 @@ impl Sessions {
             Source::Keys(keys) => return Ok(keys),
             Source::Role(role) => (region.to_owned(), role),
         };
-        if let Some(keys) = self.fresh(&key) {
+        if let Some(keys) = self.fresh(&key, Instant::now()) {
             return Ok(keys);
         }
         let keys = assume(context, region, &key.1).await?;
@@ -53,11 +53,15 @@ impl Sessions {
         Ok(keys)
     }
 
-    fn fresh(&self, key: &(String, Role)) -> Option<Credentials> {
+    fn fresh(&self, key: &(String, Role), now: Instant) -> Option<Credentials> {
         let mut sessions = self.0.lock();
-        sessions.retain(|_, (began, _)| began.elapsed() < SESSION_USE);
+        sessions.retain(|_, (began, _)| now.duration_since(*began) < SESSION_USE);
         sessions.get(key).map(|(_, keys)| keys.clone())
     }
+}
+
+pub fn are_in(secret: &Secret) -> bool {
+    source(secret).is_ok()
 }
 
 async fn assume(context: &Context, region: &str, role: &Role) -> Result<Credentials, ProviderError> {
@@ -121,4 +125,19 @@ fn without_comment(line: &str) -> &str {
     let begins_word = |at: &usize| line[..*at].chars().next_back().is_none_or(char::is_whitespace);
     let comment = line.match_indices(['#', ';']).map(|(at, _)| at).find(begins_word);
     line[..comment.unwrap_or(line.len())].trim()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_is_renewed_long_before_its_hour_is_over() {
+        let role = Role { arn: "arn".into(), session_name: "drover".into(), token_file: "token".into() };
+        let (key, sessions, began) = (("us-east-1".to_owned(), role), Sessions::default(), Instant::now());
+        sessions.0.lock().insert(key.clone(), (began, keys("id", "secret", Some("token")).unwrap()));
+        let is_kept =
+            |minutes: u64| sessions.fresh(&key, began + Duration::from_secs(minutes * 60)).is_some();
+        assert_eq!([0, 14, 15].map(is_kept), [true, true, false]);
+    }
 }

@@ -62,16 +62,6 @@ impl State {
 impl Ec2Instance {
     pub fn read(item: &Element) -> Option<Self> {
         let text = |path| item.text(path).to_owned();
-        let interfaces =
-            item.items("networkInterfaceSet").iter().filter(|each| each.text("status") == "in-use");
-        let addresses = |list, field| {
-            let mut all: Vec<_> = interfaces.clone().flat_map(|interface| interface.items(list)).collect();
-            // EC2 keeps no order, and a status must not change with it.
-            let is_primary =
-                |each: &Element| each.text("primary") == "true" || each.text("isPrimaryIpv6") == "true";
-            all.sort_by_key(|each| (!is_primary(each), each.text(field).to_owned()));
-            all.into_iter().map(|each| each.text(field).to_owned()).collect()
-        };
         let state = match item.text("instanceState/name") {
             "" => return None,
             "pending" => State::Pending,
@@ -90,8 +80,8 @@ impl Ec2Instance {
             launched: item.text("launchTime").parse().unwrap_or_default(),
             vpc: text("vpcId"),
             private_ip: text("privateIpAddress"),
-            ipv6: addresses("ipv6AddressesSet", "ipv6Address"),
-            ipv4: addresses("privateIpAddressesSet", "privateIpAddress"),
+            ipv6: internal_addresses(item, "ipv6AddressesSet", "ipv6Address"),
+            ipv4: internal_addresses(item, "privateIpAddressesSet", "privateIpAddress"),
             public_ip: text("ipAddress"),
             private_name: text("privateDnsName"),
             public_name: text("dnsName"),
@@ -159,6 +149,23 @@ impl Ec2Instance {
             .map(|(kind, address)| NodeAddress { type_: kind.to_owned(), address: address.clone() })
             .collect()
     }
+}
+
+/// EC2 keeps no order, and a status must not change with it. The first is the one that load balancers are given.
+fn internal_addresses(instance: &Element, list: &str, field: &str) -> Vec<String> {
+    let mut all = Vec::new();
+    for interface in
+        instance.items("networkInterfaceSet").iter().filter(|each| each.text("status") == "in-use")
+    {
+        let place = ["attachment/networkCardIndex", "attachment/deviceIndex"]
+            .map(|path| interface.text(path).parse::<u32>().unwrap_or_default());
+        for each in interface.items(list) {
+            let is_primary = each.text("primary") == "true" || each.text("isPrimaryIpv6") == "true";
+            all.push((place, !is_primary, each.text(field)));
+        }
+    }
+    all.sort_unstable();
+    all.into_iter().map(|(.., address)| address.to_owned()).collect()
 }
 
 /// A machine's instances, terminated ones too, the oldest first.

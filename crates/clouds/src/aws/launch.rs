@@ -31,6 +31,15 @@ const MOST_USER_DATA: usize = 16 << 10;
 /// EC2 lists a terminated instance for an hour, and remembers its token for a day. One call steps over this many.
 const MOST_SPENT_TOKENS: u32 = 20;
 
+/// The reasons for a termination that another launch would meet again or would defy. A bad KMS key gives the first two.
+const FINAL_ENDINGS: [&str; 5] = [
+    "Client.InternalError",
+    "Client.InvalidKMSKey.InvalidState",
+    "Client.InstanceInitiatedShutdown",
+    "Client.InstanceTerminated",
+    "Client.UserInitiatedShutdown",
+];
+
 #[derive(Debug, PartialEq)]
 pub enum Step<'a> {
     /// With the token of this attempt.
@@ -63,7 +72,8 @@ pub fn next_step<'a>(
     if super::recorded_id(machine).is_some() {
         return Err(ProviderError::Unavailable("the instance in spec.providerID is not listed".into()));
     }
-    let attempts = owned.iter().filter_map(|each| Some((attempt(each)?, each)));
+    // Of twins the older one counts, since the newer was discarded.
+    let attempts = owned.iter().rev().filter_map(|each| Some((attempt(each)?, each)));
     let Some((number, last)) = attempts.max_by_key(|(number, _)| *number) else { return Ok(Step::Launch(0)) };
     let ending = passing_ending(last)?;
     if Duration::try_from(now.duration_since(last.launched)).unwrap_or_default() < pause {
@@ -77,8 +87,7 @@ fn passing_ending(instance: &Ec2Instance) -> Result<String, ProviderError> {
     let (code, words) = &instance.reason;
     let words = if words.is_empty() { "EC2 gives no reason" } else { words };
     let ending = format!("the instance {} was terminated as it started: {words}", instance.id);
-    let is_final = code.starts_with("Client.") && !code.ends_with("LimitExceeded");
-    if is_final { Err(ProviderError::Invalid(ending)) } else { Ok(ending) }
+    if FINAL_ENDINGS.contains(&code.as_str()) { Err(ProviderError::Invalid(ending)) } else { Ok(ending) }
 }
 
 /// Asks for the instance, and gives its ID.

@@ -14,9 +14,9 @@ const THROTTLING: [&str; 7] = [
     "EC2ThrottledException",
 ];
 
-/// With those that end in `Malformed`. No `NotFound` of a resource is here, since a new one may not show yet.
+/// With those that end in `Malformed`. No `NotFound` of a resource is here, since a new one may not show yet. Nor is
+/// `InvalidAMIID.Unavailable`: a deregistered image stays listed for a while, and then filters choose another.
 const PERMANENT: [&str; 13] = [
-    "InvalidAMIID.Unavailable",
     "InvalidBlockDeviceMapping",
     "InvalidCharacter",
     "InvalidFilter",
@@ -24,6 +24,7 @@ const PERMANENT: [&str; 13] = [
     "InvalidInstanceType.NotFound",
     "InvalidParameter",
     "InvalidParameterCombination",
+    "InvalidParameterDependency",
     "InvalidParameterValue",
     "MissingParameter",
     "UnknownParameter",
@@ -31,8 +32,10 @@ const PERMANENT: [&str; 13] = [
     "UnsupportedOperation",
 ];
 
-/// EC2 gives permanent codes to two passing faults: a profile that IAM has only just made, and a crowded zone.
-const PASSING_WORDS: [&str; 3] = ["iaminstanceprofile", "iam instance profile", "constrained"];
+/// EC2 gives permanent codes to some passing faults: a profile that IAM has only just made, a crowded zone and a
+/// full subnet.
+const PASSING_WORDS: [&str; 4] =
+    ["iaminstanceprofile", "iam instance profile", "constrained", "sufficient free"];
 
 /// Why a call gave no result.
 pub enum Failure {

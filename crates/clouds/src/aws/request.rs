@@ -18,12 +18,15 @@ pub fn is_reserved(tag: &str) -> bool {
     tag.starts_with(CLUSTER_TAG) || [NAME_TAG, CLUSTER_MARK, MACHINE_MARK].contains(&tag)
 }
 
+pub fn default_type(image: &Element) -> &'static str {
+    if image.text("architecture") == "arm64" { "m6g.large" } else { "m5.large" }
+}
+
 /// It lacks only its user data and its token.
 pub fn run_instances(config: &Config, resolved: &Resolved, marks: &[(String, String)]) -> Query {
-    let instance_type = match (config.instance_type.as_str(), resolved.image.text("architecture")) {
-        ("", "arm64") => "m6g.large",
-        ("", _) => "m5.large",
-        (named, _) => named,
+    let instance_type = match config.instance_type.as_str() {
+        "" => default_type(&resolved.image),
+        named => named,
     };
     let profile = &config.iam_instance_profile;
     let authentication = word(AUTHENTICATIONS, &config.metadata_service_options.authentication);

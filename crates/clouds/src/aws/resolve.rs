@@ -34,7 +34,7 @@ pub async fn resolve(client: &Client<'_>, config: &Config) -> Result<Resolved, F
     Ok(Resolved { image, subnet: subnet.text("subnetId").to_owned(), groups, is_wavelength_zone })
 }
 
-async fn image(client: &Client<'_>, ami: &Reference) -> Result<Element, Failure> {
+pub async fn image(client: &Client<'_>, ami: &Reference) -> Result<Element, Failure> {
     let images = client.list(&select("DescribeImages", "ImageId.1", ami), "imagesSet").await?;
     let available = images.into_iter().filter(|image| image.text("imageState") == "available");
     let newest = available.max_by_key(|image| {

@@ -156,7 +156,10 @@ impl Report<'_> {
     }
 
     fn by_id_or_filters(&mut self, path: &str, reference: &Reference) {
-        self.refuse(!reference.arn.is_empty(), &format!("{path}.arn"), "is not supported: use id or filters");
+        let (has_arn, has_other) =
+            (!reference.arn.is_empty(), !reference.id.is_empty() || !reference.filters.is_empty());
+        self.refuse(has_arn && !has_other, &format!("{path}.arn"), "is not supported: use id or filters");
+        self.warn(has_arn && has_other, &format!("{path}.arn"), "is ignored beside an id or filters");
         let has_both = !reference.id.is_empty() && !reference.filters.is_empty();
         self.warn(has_both, &format!("{path}.filters"), "is ignored beside an id");
         for (index, filter) in reference.filters.iter().enumerate() {

@@ -55,6 +55,11 @@ impl Element {
         self.at(path).map_or("", |element| &element.text)
     }
 
+    /// Whether this is its own text.
+    pub fn is(&self, text: &str) -> bool {
+        self.text == text
+    }
+
     /// The items of a list.
     pub fn items(&self, path: &str) -> &[Self] {
         self.at(path).map_or(&[], |list| &list.children)

@@ -1,12 +1,18 @@
 //! The provider for EC2.
 
+mod balancers;
 mod canned;
 #[cfg(feature = "lab")]
 mod lab;
 mod mock;
 mod validation;
 
+use drover_api::machine::Machine;
 use serde_json::{Value, json};
+
+fn worker(fields: &Value) -> Machine {
+    crate::suite::machine(1, changed(installer_spec(), fields))
+}
 
 /// As the installer writes one for a worker, with its empty values.
 fn installer_spec() -> Value {

@@ -24,10 +24,11 @@ const LAUNCH: &str = "
 const MEMBERS: &str = "LoadBalancerName Instances.member.N.InstanceId";
 const TARGETS: &str = "TargetGroupArn Targets.member.N.Id";
 
-const ACTIONS: [(Api, &str, [&str; 2]); 16] = [
+const ACTIONS: [(Api, &str, [&str; 2]); 18] = [
     (Api::Ec2, "DescribeAvailabilityZones", ["ZoneName.N", ""]),
     (Api::Ec2, "DescribeDhcpOptions", ["DhcpOptionsId.N", LISTING]),
     (Api::Ec2, "DescribeImages", ["ImageId.N", LISTING]),
+    (Api::Ec2, "DescribeInstanceTypes", ["InstanceType.N", LISTING]),
     (Api::Ec2, "DescribeInstances", ["InstanceId.N", LISTING]),
     (Api::Ec2, "DescribeSecurityGroups", ["GroupId.N", LISTING]),
     (Api::Ec2, "DescribeSubnets", ["SubnetId.N", LISTING]),
@@ -39,6 +40,7 @@ const ACTIONS: [(Api, &str, [&str; 2]); 16] = [
     (Api::ElbV2, "DeregisterTargets", [TARGETS, ""]),
     (Api::ElbV2, "DescribeLoadBalancers", ["Names.member.N", "Marker PageSize"]),
     (Api::ElbV2, "DescribeTargetGroups", ["LoadBalancerArn", "Marker PageSize"]),
+    (Api::ElbV2, "DescribeTargetHealth", ["TargetGroupArn", ""]),
     (Api::ElbV2, "RegisterTargets", [TARGETS, ""]),
     (Api::Sts, "AssumeRoleWithWebIdentity", ["RoleArn RoleSessionName WebIdentityToken", ""]),
 ];

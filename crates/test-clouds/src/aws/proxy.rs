@@ -146,6 +146,10 @@ impl Proxy {
                 && ["ClientToken", "NetworkInterface.1.SubnetId"].iter().all(is_same)
         };
         if let Some(earlier) = self.launches.values().find(is_repeat) {
+            if earlier.request == *form && matches!(earlier.state(lag), Some((_, "terminated"))) {
+                let spent = "The client token is that of a terminated instance.";
+                return Err(refusal(Api::Ec2, 400, "IdempotentInstanceTerminated", spent));
+            }
             let mismatch = "The arguments differ from those of the earlier request with this token.";
             let answer = (earlier.request == *form).then(|| earlier.present(&earlier.answer, lag));
             return answer.ok_or_else(|| refusal(Api::Ec2, 400, "IdempotentParameterMismatch", mismatch));

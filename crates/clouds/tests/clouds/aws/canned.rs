@@ -1,19 +1,14 @@
 //! The provider against canned answers.
 
-use drover_api::machine::Machine;
 use drover_clouds::Settings;
-use drover_machines::{ProviderError, contract};
+use drover_machines::{Capacity, ProviderError, contract};
 use drover_test_clouds::TestCloud;
 use drover_test_clouds::aws::Form;
 use serde_json::{Value, json};
 
 use super::mock::{Mock, UID, error, listing, ok};
-use super::{changed, installer_spec};
-use crate::suite::{self, machine};
-
-fn worker(fields: &Value) -> Machine {
-    machine(1, changed(installer_spec(), fields))
-}
+use super::worker;
+use crate::suite;
 
 /// The launch's parameters, each as `NAME=VALUE`.
 async fn launch(fields: &Value) -> Vec<String> {
@@ -115,6 +110,9 @@ async fn only_what_can_never_work_fails_a_machine() {
             "Value (p) for parameter iamInstanceProfile.name is invalid.",
             "Unavailable(",
         ),
+        (400, "InvalidParameterDependency", "KmsKeyId requires Encrypted", "Invalid("),
+        (400, "InvalidParameterValue", "There aren't sufficient free Ipv4 addresses", "Unavailable("),
+        (400, "InvalidAMIID.Unavailable", "No longer available", "Unavailable("),
         (400, "InvalidGroup.NotFound", "No such group", "Unavailable("),
         (400, "VcpuLimitExceeded", "Too many", "Unavailable("),
         (400, "IdempotentParameterMismatch", "Other arguments", "Unavailable("),
@@ -243,4 +241,62 @@ fn a_confined_process_declines_a_machine_unless_all_that_it_needs_is_on_loopback
     assert_eq!(provider.declines(&worker(&json!({}))), None);
     let balanced = worker(&json!({"loadBalancers": [{"name": "a", "type": "classic"}]}));
     assert!(provider.declines(&balanced).unwrap().contains("endpoint elb"));
+}
+
+#[tokio::test]
+async fn a_faulty_spec_does_not_turn_a_failure_to_sign_in_into_absence() {
+    let (mock, file) =
+        (Mock::start(|_, _| Some(error(400, "Throttling", ""))), tempfile::NamedTempFile::new().unwrap());
+    let profile = format!("[default]\nrole_arn = r\nweb_identity_token_file = {}", file.path().display());
+    let mut secrets = mock.secrets();
+    secrets.insert("aws-cloud-credentials".into(), [("credentials".into(), profile)].into());
+    let settings = Settings { token_file: Some(file.path().into()), ..suite::settings(&mock) };
+    let provider = suite::provider_with(&mock, "cluster", secrets, settings);
+    let found = provider.find(&worker(&json!({"ami": {}}))).await;
+    assert!(matches!(found, Err(ProviderError::Throttled(..))), "{found:?}");
+}
+
+#[tokio::test]
+async fn only_a_known_ending_at_the_start_fails_a_machine() {
+    for (code, is_final) in [
+        ("Client.InternalError", true),
+        ("Client.InvalidKMSKey.InvalidState", true),
+        ("Client.UserInitiatedShutdown", true),
+        ("Client.InvalidSnapshot.NotFound", false),
+        ("Client.VolumeLimitExceeded", false),
+        ("Client.NewerThanThisCode", false),
+        ("Server.SpotInstanceTermination", false),
+    ] {
+        let ending = format!(
+            "<clientToken>drover-{UID}-0</clientToken><stateReason><code>{code}</code></stateReason><tagSet>"
+        );
+        let listed = listing("i-0", "terminated").1.replace("<tagSet>", &ending);
+        let mock =
+            Mock::start(move |action, _| (action == "DescribeInstances").then(|| (200, listed.clone())));
+        let outcome = suite::provider(&mock).create(&worker(&json!({}))).await;
+        assert_eq!(matches!(outcome, Err(ProviderError::Invalid(_))), is_final, "{code}: {outcome:?}");
+        assert_eq!(mock.inventory().is_empty(), is_final, "{code}");
+    }
+}
+
+#[tokio::test]
+async fn capacity_is_that_of_the_named_or_the_default_type() {
+    let offer = "<instanceTypeSet><item><vCpuInfo><defaultVCpus>4</defaultVCpus></vCpuInfo>
+        <memoryInfo><sizeInMiB>16384</sizeInMiB></memoryInfo>
+        <gpuInfo><gpus><item><count>2</count></item><item><count>1</count></item></gpus></gpuInfo>
+        <processorInfo><supportedArchitectures><item>i386</item><item>x86_64</item></supportedArchitectures>
+        </processorInfo></item></instanceTypeSet>";
+    let mock = Mock::start(move |action, form| match form.get("InstanceType.1")?.as_str() {
+        "m5.large" => Some(ok(action, offer)),
+        "unlisted" => Some(ok(action, "<instanceTypeSet/>")),
+        _ => Some(error(400, "InvalidInstanceType", "No such type")),
+    });
+    let capacity =
+        async |name| suite::provider(&mock).capacity(&worker(&json!({"instanceType": name}))).await;
+    let offered = Capacity { cpus: 4, memory_mib: 16384, gpus: 3, architecture: Some("amd64".into()) };
+    for name in ["m5.large", ""] {
+        assert_eq!(capacity(name).await, Ok(Some(offered.clone())));
+    }
+    assert!(matches!(capacity("unlisted").await, Err(ProviderError::Unavailable(_))));
+    assert!(matches!(capacity("m0.imaginary").await, Err(ProviderError::Invalid(_))));
 }

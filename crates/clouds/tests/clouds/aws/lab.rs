@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_api::machine::Machine;
 use drover_clouds::Settings;
-use drover_machines::{Provider, ProviderError, contract};
+use drover_machines::{Capacity, Provider, ProviderError, contract};
 use drover_test_clouds::aws::{self, Api, Aws, texts};
 use drover_test_clouds::{Forecast, TestCloud};
 use serde_json::{Value, json};
@@ -75,6 +75,10 @@ async fn an_instance_is_described_as_upstream_does_and_joins_its_load_balancers(
     let instance_id = id.strip_prefix("aws:///us-east-1a/").unwrap();
     assert_eq!(found.provider_status, Some(json!({"instanceId": instance_id, "instanceState": "running"})));
     assert!(found.is_interruptible);
+    let offered = Capacity { cpus: 4, memory_mib: 16384, gpus: 0, architecture: Some("amd64".into()) };
+    assert_eq!(provider.capacity(&machine).await, Ok(Some(offered)));
+    let other = provider.capacity(&worker(cloud, 20, &json!({"instanceType": "g5g.16xlarge"}))).await;
+    assert_eq!(other.unwrap().map(|each| (each.gpus, each.architecture)), Some((2, Some("arm64".into()))));
     let kinds: Vec<_> = found.addresses.iter().map(|each| each.type_.as_str()).collect();
     assert_eq!(kinds, ["InternalIP", "ExternalIP", "InternalDNS", "Hostname", "InternalDNS", "ExternalDNS"]);
     let host = format!("ip-{}", found.addresses[0].address.replace('.', "-"));
@@ -193,6 +197,7 @@ async fn the_address_of_an_instance_that_others_terminated_leaves_its_target_gro
     )[0];
     cloud.call(Api::ElbV2, "DeregisterTargets", &format!("TargetGroupArn={group}&Targets.member.1.Id={id}"));
     cloud.call(Api::Ec2, "TerminateInstances", &format!("InstanceId.1={id}"));
+    assert_eq!(provider.leftovers(&machine).await.unwrap(), [format!("the {target} in lab-ip")]);
     assert_eq!(cloud.inventory(), [target]);
     leaves_nothing(cloud, &machine).await;
 }

@@ -69,6 +69,7 @@ fn what_has_no_effect_or_is_risky_is_a_warning() {
         ("tags[0].name", json!({"tags": [{"name": "drover-machine", "value": "mine"}]})),
         ("ami.filters", json!({"ami": {"filters": [{"name": "name", "values": ["coreos-*"]}]}})),
         ("subnet", json!({"subnet": {}})),
+        ("subnet.arn", json!({"subnet": {"id": "subnet-1", "arn": "arn:aws:x"}})),
     ] {
         assert_eq!(faults(&fields, false), [field], "{fields}");
     }
