@@ -10,6 +10,7 @@ mod hollow;
 mod input;
 mod operators;
 mod screen;
+mod service;
 mod source;
 mod subsystems;
 mod summary;
@@ -40,6 +41,9 @@ struct Arguments {
     /// Log more
     #[arg(long, global = true)]
     verbose: bool,
+    /// How each line of the log is written
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: commands::Format,
 }
 
 #[derive(Subcommand)]
@@ -119,8 +123,8 @@ fn run() -> anyhow::Result<Outcome> {
     {
         return plugin::generate(started_as.as_ref(), rest);
     }
-    let Arguments { command, verbose } = Arguments::parse_from(words);
-    terminal::start_log(verbose);
+    let Arguments { command, verbose, log_format } = Arguments::parse_from(words);
+    terminal::start_log(verbose, log_format == commands::Format::Json);
     match command {
         Command::Init(arguments) => init::run(&arguments),
         Command::Render(arguments) => render::run(arguments),

@@ -180,7 +180,7 @@ pub async fn run(
     operators: Option<drover_operators::Settings>,
     is_confined: bool,
 ) -> anyhow::Error {
-    let mut controllers = tokio::task::JoinSet::new();
+    let mut controllers = drover_service::Controllers::default();
     let has = |part| parts.contains(&part);
     tracing::debug!("starting {parts:?}; confined to loopback: {is_confined}");
     if has(Part::Nodes) {

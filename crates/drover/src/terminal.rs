@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
 use drover_manifest::{Diagnostics, counted};
-use jiff::Zoned;
+use jiff::{Timestamp, Zoned};
 use serde::Serialize;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -20,6 +20,7 @@ use tracing_subscriber::registry::LookupSpan;
 const OUTPUT_BUFFER: usize = 64 << 10;
 
 static IS_LOG_STOPPED: AtomicBool = AtomicBool::new(false);
+static IS_LOG_JSON: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
 pub enum Style {
@@ -96,6 +97,9 @@ pub fn refused(diagnostics: Diagnostics) -> anyhow::Error {
 }
 
 pub fn print_error(error: &anyhow::Error) {
+    if IS_LOG_JSON.load(Ordering::Relaxed) {
+        return tell(&json_line(Level::ERROR, "drover", &drover_kubernetes::chain(&**error)));
+    }
     tell(&format!(
         "{}: {}\n",
         Style::Bad.paint("error", takes_colour(&io::stderr())),
@@ -103,7 +107,13 @@ pub fn print_error(error: &anyhow::Error) {
     ));
 }
 
-pub fn start_log(is_verbose: bool) {
+fn json_line(level: Level, target: &str, message: &str) -> String {
+    let (time, level) = (format!("{:.3}", Timestamp::now()), level.as_str().to_lowercase());
+    format!("{}\n", serde_json::json!({"time": time, "level": level, "target": target, "message": message}))
+}
+
+pub fn start_log(is_verbose: bool, is_json: bool) {
+    IS_LOG_JSON.store(is_json, Ordering::Relaxed);
     let own = Targets::new().with_target("drover", if is_verbose { Level::DEBUG } else { Level::INFO });
     let line = Line { colour: takes_colour(&io::stderr()) };
     let output = layer().log_internal_errors(false).with_writer(io::stderr).event_format(line);
@@ -133,6 +143,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         }
         let mut message = String::new();
         context.format_fields(Writer::new(&mut message), event)?;
+        if IS_LOG_JSON.load(Ordering::Relaxed) {
+            return out.write_str(&json_line(*event.metadata().level(), event.metadata().target(), &message));
+        }
         let time = Style::Quiet.paint(&Zoned::now().strftime("%H:%M:%S").to_string(), self.colour);
         let is_warning = *event.metadata().level() <= Level::WARN;
         let label = if is_warning { Style::Busy.paint("warning: ", self.colour) } else { String::new() };

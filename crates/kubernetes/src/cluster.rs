@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, EventSource};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::client::ClientBuilder;
 use kube::core::Request;
 use kube::runtime::watcher;
 use kube::{Api, Client, Config, Resource, ResourceExt};
@@ -18,6 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::fence::Fenced;
 use crate::{Cache, Error, Step};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,7 +53,8 @@ impl Cluster {
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let is_on_loopback = is_loopback(&config.cluster_url);
-        let client = Client::try_from(config).step(|| "set up a client".into())?;
+        let builder = ClientBuilder::try_from(config).step(|| "set up a client".into())?;
+        let client = builder.with_layer(&tower::layer::layer_fn(Fenced)).build();
         Ok(Self { client, is_on_loopback, caches: Arc::default() })
     }
 

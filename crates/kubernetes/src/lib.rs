@@ -8,6 +8,7 @@ pub mod crds;
 pub mod drain;
 pub mod duration;
 mod error;
+pub mod fence;
 mod health;
 pub mod holds;
 mod id;
@@ -16,6 +17,7 @@ mod queue;
 pub mod rollout_lease;
 pub mod selector;
 pub mod spoke;
+pub mod tally;
 pub mod tracking;
 pub mod window;
 

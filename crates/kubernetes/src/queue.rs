@@ -10,6 +10,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use crate::fence::FENCE;
+use crate::tally::{Account, Ending};
 use crate::{Error, Key};
 
 /// A pass is abandoned after this long, so that a request that hangs cannot hold its object for ever.
@@ -60,20 +62,30 @@ impl Queue {
     where
         F: Future<Output = Result<Next, Error>>,
     {
-        let mut passes = FuturesUnordered::new();
+        let (mut passes, mut account) = (FuturesUnordered::new(), Account::of::<F>());
         loop {
             let (starting, deadline) = self.0.state.lock().start(width - passes.len());
             for key in starting {
-                let pass = timeout(PASS_TIMEOUT, pass(key.clone()));
-                passes.push(async { (key, pass.await) });
+                let (pass, started) = (timeout(PASS_TIMEOUT, FENCE.guard(pass(key.clone()))), Instant::now());
+                passes.push(async move { (key, pass.await, started.elapsed()) });
             }
+            let waiting = self.0.state.lock().ready.len();
+            account.show(waiting, passes.len());
             tokio::select! {
-                Some((key, outcome)) = passes.next() => {
-                    match &outcome {
-                        Ok(Err(error)) if !error.is_stale() => tracing::warn!("{error}"),
-                        Err(_) => tracing::warn!("{key}: no answer in {} s; starting again", PASS_TIMEOUT.as_secs()),
-                        Ok(_) => {}
-                    }
+                Some((key, outcome, took)) = passes.next() => {
+                    let ending = match &outcome {
+                        Ok(Ok(next)) => Ending::Done(*next),
+                        Ok(Err(error)) if error.is_stale() => Ending::Stale,
+                        Ok(Err(error)) => {
+                            tracing::warn!("{error}");
+                            Ending::Failed
+                        }
+                        Err(_) => {
+                            tracing::warn!("{key}: no answer in {} s; starting again", PASS_TIMEOUT.as_secs());
+                            Ending::Failed
+                        }
+                    };
+                    account.count(&ending, took);
                     self.0.state.lock().finish(key, outcome.ok().and_then(Result::ok));
                 }
                 () = self.0.wake.notified() => {}

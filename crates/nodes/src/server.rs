@@ -2,8 +2,6 @@
 
 mod answer;
 mod authority;
-mod connections;
-mod http;
 mod ignition;
 mod tokens;
 mod user_data;
@@ -14,6 +12,7 @@ use std::time::Duration;
 
 use drover_api::machine_config::{MachineConfig, MachineConfigPool};
 use drover_kubernetes::{Cache, Cluster, Key};
+use drover_listener::{Request, Response, Site};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::ObjectMeta;
@@ -95,14 +94,31 @@ impl Server {
             Caches { pools: cluster.cache(), configs: cluster.cache(), secrets: user_data::watch(cluster) };
         tokio::join!(caches.pools.listed(), caches.configs.listed(), caches.secrets.listed());
         let keeping = self.user_data.keep(cluster, caches.secrets.clone());
-        let answer = move |request: &http::Request| answer::answer(request, &caches, Timestamp::now());
-        tokio::join!(keeping, connections::serve(self.listener, self.acceptor, Arc::new(answer)));
+        let configs = Arc::new(Configs { acceptor: self.acceptor, caches });
+        tokio::join!(keeping, drover_listener::serve(self.listener, configs));
+    }
+}
+
+struct Configs {
+    acceptor: TlsAcceptor,
+    caches: Caches,
+}
+
+impl Site for Configs {
+    const NAME: &str = "config server";
+
+    fn tls(&self) -> Option<TlsAcceptor> {
+        Some(self.acceptor.clone())
+    }
+
+    async fn answer(&self, request: &Request) -> Response {
+        answer::answer(request, &self.caches, Timestamp::now())
     }
 }
 
 fn host_of(url: &str) -> Option<String> {
     let rest = url.strip_prefix("https://").filter(|rest| !rest.contains(['/', '@', '?', '#']))?;
-    let authority: ::http::uri::Authority = rest.parse().ok()?;
+    let authority: http::uri::Authority = rest.parse().ok()?;
     let has_good_port = authority.port_u16().is_some() || authority.host() == rest;
     Some(authority.host().trim_matches(['[', ']']).to_owned())
         .filter(|host| has_good_port && !host.is_empty())

@@ -6,15 +6,25 @@ use anyhow::{Context, bail};
 use drover_api::application::NAMESPACE;
 use drover_gitops::Settings;
 use drover_machines::Providers;
+use drover_service::Replica;
 
 use super::{Outcome, stop_request};
 use crate::config_server::ConfigServer;
 use crate::connection::Connection;
 use crate::gitops::Rendering;
+use crate::service::Service;
 use crate::subsystems::{self, Part};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    controllers: Controllers,
+    #[command(flatten)]
+    service: Service,
+}
+
+#[derive(clap::Args)]
+struct Controllers {
     /// Run only these, separated by commas [default: every subsystem whose CRDs are installed]
     #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
     only: Vec<Part>,
@@ -35,15 +45,21 @@ pub struct Arguments {
     connection: Connection,
 }
 
-pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
-    tokio::select! {
-        outcome = serve(arguments) => outcome,
-        () = stop_request()? => Ok(Outcome::Success),
-    }
+pub async fn run(Arguments { controllers, service }: Arguments) -> anyhow::Result<Outcome> {
+    let stop = stop_request()?;
+    let replica = service.start().await?;
+    let outcome = tokio::select! {
+        outcome = serve(controllers, &service, &replica) => outcome,
+        () = stop => Ok(Outcome::Success),
+    };
+    replica.retire().await;
+    outcome
 }
 
 async fn serve(
-    Arguments { only, gitops_namespace, poll, work_dir, rendering, server, connection }: Arguments,
+    Controllers { only, gitops_namespace, poll, work_dir, rendering, server, connection }: Controllers,
+    service: &Service,
+    replica: &Replica,
 ) -> anyhow::Result<Outcome> {
     let cluster = connection.open().await?;
     let chosen = if only.is_empty() { &Part::ALL[..] } else { &only };
@@ -66,7 +82,12 @@ async fn serve(
     if server.is_wanted() && !parts.contains(&Part::Nodes) {
         bail!("the config server needs the controllers of nodes, which do not run here");
     }
+
+    // What every replica serves.
+    service.serve_metrics(replica, &cluster).await?;
     let server = server.start(&cluster).await?;
+
+    // What only the leader runs.
     let is_temporary =
         work_dir.is_none() && [Part::Gitops, Part::Operators].iter().any(|part| parts.contains(part));
     let temporary = is_temporary.then(|| tempfile::TempDir::with_prefix("drover-")).transpose();
@@ -80,10 +101,13 @@ async fn serve(
         .filter_map(clap::ValueEnum::to_possible_value)
         .map(|name| name.get_name().to_owned())
         .collect();
-    tracing::info!("running {}", names.join(", "));
-    // Hollow hosts live in the state directory of `up`, so there is no provider here.
+    let controllers = async {
+        tracing::info!("running {}", names.join(", "));
+        // Hollow hosts live in the state directory of `up`, so there is no provider here.
+        subsystems::run(&cluster, &parts, Providers::default(), gitops, operators, false).await
+    };
     tokio::select! {
-        failure = subsystems::run(&cluster, &parts, Providers::default(), gitops, operators, false) => Err(failure),
+        failure = replica.lead(&cluster, controllers) => Err(failure?),
         failure = server => Err(failure),
     }
 }

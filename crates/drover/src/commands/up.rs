@@ -54,6 +54,9 @@ pub struct Arguments {
     rendering: Rendering,
     #[command(flatten)]
     server: ConfigServer,
+    /// Run only the controllers that need the hollow hosts, and leave the rest to `drover controller`
+    #[arg(long, hide = true, conflicts_with_all = ["source", "once"])]
+    only_hosts: bool,
     /// How the status is printed
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -147,10 +150,18 @@ async fn serve(
             None => std::future::pending().await,
         }
     };
+    let syncing = subsystems::run(
+        &cluster,
+        &[Part::Gitops],
+        Providers::default(),
+        Some(settings),
+        None,
+        !arguments.live,
+    );
     tokio::select! {
         outcome = run_fleet(arguments, state, plane, &cluster, application, &foreign) => outcome,
         () = state.deleted() => bail!("the state directory has been deleted, so the fleet is gone"),
-        failure = subsystems::run(&cluster, &[Part::Gitops], Providers::default(), Some(settings), None, !arguments.live) => Err(failure),
+        failure = syncing, if !arguments.only_hosts => Err(failure),
         () = follow => bail!("the source is no longer followed"),
     }
 }
@@ -172,7 +183,11 @@ async fn run_fleet(
         Arc::new(Fleet::open(cluster.clone(), state.path(), Arc::new(NodeAgent::new(cluster.clone())))?);
     let providers = Providers(vec![Arc::new(HollowProvider(fleet.clone()))]);
     let is_ours = |part: &Part| *part != Part::Gitops && !foreign.contains(&part.subsystem());
-    let parts: Vec<_> = Part::ALL.into_iter().filter(is_ours).collect();
+    let mut parts: Vec<_> = Part::ALL.into_iter().filter(is_ours).collect();
+    if arguments.only_hosts {
+        tracing::info!("running only the hollow hosts");
+        parts = vec![Part::MachineLifecycle];
+    }
     let operators = crate::operators::settings(state.path().join("bundles"), !arguments.live);
     let progress = Progress { cluster, fleet: &fleet, operators: operators.backlog.clone(), arguments };
     let server = arguments.server.start(cluster).await?;

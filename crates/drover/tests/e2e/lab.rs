@@ -3,6 +3,7 @@
 mod adoption;
 mod drop_ins;
 mod fips;
+mod full_disk;
 mod hosts;
 mod ignition;
 mod isolation;

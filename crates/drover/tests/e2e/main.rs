@@ -7,6 +7,7 @@ mod check;
 mod clusters;
 mod drift;
 mod existing_cluster;
+mod faults;
 mod fips;
 mod generated;
 mod gitops;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use ::http::StatusCode;
 use drover_api::machine_config::MachineConfig;
 use drover_ignition::Spec;
+use drover_listener::{Request, Response};
+use http::StatusCode;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::http::{Request, Response};
 use super::ignition::{self, Unfit};
 use super::tokens::Tokens;
 
@@ -23,8 +23,8 @@ pub(super) trait Pools {
 }
 
 pub(super) fn answer(request: &Request, pools: &impl Pools, now: Timestamp) -> Response {
-    if !["GET", "HEAD"].contains(&request.method.as_str()) {
-        return Response::text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served");
+    if !request.only_reads() {
+        return Response::only_reading();
     }
     if request.path == "/healthz" {
         return Response { summary: String::new(), ..Response::text(StatusCode::OK, "ok") };
@@ -33,9 +33,10 @@ pub(super) fn answer(request: &Request, pools: &impl Pools, now: Timestamp) -> R
         return Response::text(StatusCode::NOT_FOUND, "only /config/POOL and /healthz are served");
     };
     // A pool that does not exist looks the same, so that names cannot be guessed.
-    let token =
-        request.authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    if !token.is_some_and(|(_, token)| pools.tokens(pool).is_some_and(|all| all.accept(token.trim(), now))) {
+    if !request
+        .bearer_token()
+        .is_some_and(|token| pools.tokens(pool).is_some_and(|all| all.accept(token, now)))
+    {
         let message =
             "the token is missing, has expired or is not this pool's; use the pool's current user data";
         return Response::text(StatusCode::UNAUTHORIZED, message);

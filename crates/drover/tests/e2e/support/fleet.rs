@@ -65,9 +65,18 @@ impl Fleet {
 
     /// Like [`Fleet::start`], with these words after `up`.
     pub fn follow(&mut self, words: &str) {
+        self.launch(words, "What to try next");
+    }
+
+    /// Leaves all other controllers than the hollow hosts' own to the test.
+    pub fn start_only_hosts(&mut self) {
+        self.launch("--only-hosts", "running only the hollow hosts");
+    }
+
+    fn launch(&mut self, words: &str, sign: &str) {
         let mut up =
             Running::start(&mut drover(self.directory.path(), &format!("up {words}")), self.path("up.log"));
-        up.until_it_says("What to try next");
+        up.until_it_says(sign);
         self.up = Some(up);
     }
 

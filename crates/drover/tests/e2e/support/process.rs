@@ -59,12 +59,20 @@ impl Finished {
 pub struct Running {
     child: Child,
     log: PathBuf,
+    is_quiet: bool,
 }
 
 impl Running {
     pub fn start(command: &mut Command, log: PathBuf) -> Self {
         let file = File::create(&log).unwrap();
-        Self { child: command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap(), log }
+        let child = command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
+        Self { child, log, is_quiet: false }
+    }
+
+    /// For output that is data, and would bury the cause of a failure.
+    pub fn quiet(mut self) -> Self {
+        self.is_quiet = true;
+        self
     }
 
     pub fn id(&self) -> u32 {
@@ -99,7 +107,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
-        if std::thread::panicking() {
+        if std::thread::panicking() && !self.is_quiet {
             eprintln!("--- {}\n{}", self.log.display(), self.output());
         }
     }

@@ -9,31 +9,57 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 const LONGEST_HEAD_BYTES: usize = 16 << 10;
 const MOST_HEADERS: usize = 64;
 
-/// Not `Debug`, to keep the token out of logs.
+/// What a client asks for. It is not `Debug`, to keep the token out of logs.
 #[derive(Default)]
-pub(super) struct Request {
+pub struct Request {
+    /// Such as `GET`.
     pub method: String,
     /// Without the query.
     pub path: String,
+    /// The header of that name, or empty.
     pub accept: String,
+    /// The header of that name, or empty.
     pub authorization: String,
 }
 
-pub(super) struct Response {
+/// An answer.
+pub struct Response {
+    /// Its status.
     pub status: StatusCode,
+    /// The body's media type.
     pub content_type: &'static str,
+    /// It is left out of the answer to `HEAD`.
     pub body: String,
-    /// For the log. It has nothing that the client wrote.
+    /// For the log, unless it is empty. It has nothing that the client wrote.
     pub summary: String,
 }
 
+impl Request {
+    /// Whether its method is `GET` or `HEAD`.
+    pub fn only_reads(&self) -> bool {
+        ["GET", "HEAD"].contains(&self.method.as_str())
+    }
+
+    /// The token that it presents, if any.
+    pub fn bearer_token(&self) -> Option<&str> {
+        let (scheme, token) = self.authorization.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    }
+}
+
 impl Response {
+    /// The refusal of any other method than `GET` and `HEAD`.
+    pub fn only_reading() -> Self {
+        Self::text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served")
+    }
+
+    /// One line, for both the client and the log.
     pub fn text(status: StatusCode, message: impl Into<String>) -> Self {
         let summary = message.into();
         Self { status, content_type: "text/plain; charset=utf-8", body: format!("{summary}\n"), summary }
     }
 
-    pub fn head(&self) -> String {
+    pub(crate) fn head(&self) -> String {
         let Self { status, content_type, body, .. } = self;
         let extra = match *status {
             StatusCode::UNAUTHORIZED => "WWW-Authenticate: Bearer\r\n",
@@ -49,7 +75,7 @@ impl Response {
 }
 
 /// A request, or the refusal of what came instead.
-pub(super) async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Result<Request, Response>> {
+pub(crate) async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Result<Request, Response>> {
     let too_large =
         || Response::text(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the request is too large");
     let (mut buffer, mut filled) = (vec![0; LONGEST_HEAD_BYTES], 0);

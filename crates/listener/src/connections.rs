@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
-use super::http::{self, Request, Response};
+use crate::http::{self, Request, Response};
 
 /// Ignition tries again when it is turned away, so a crowd of machines only takes longer.
 const MOST_CONNECTIONS: usize = 256;
@@ -30,7 +30,17 @@ const BETWEEN_WARNINGS: Duration = Duration::from_secs(5);
 /// Accepting fails when the process has no descriptors left.
 const AFTER_FAILURE: Duration = Duration::from_millis(200);
 
-type Answer = dyn Fn(&Request) -> Response + Send + Sync;
+/// What is served on one port.
+pub trait Site: Send + Sync + 'static {
+    /// What the log calls it.
+    const NAME: &str;
+
+    /// The TLS for the next connection, or `None` for plain HTTP.
+    fn tls(&self) -> Option<TlsAcceptor>;
+
+    /// It must not take long, since its client holds one of few connections.
+    fn answer(&self, request: &Request) -> impl Future<Output = Response> + Send;
+}
 
 #[derive(Default)]
 struct Clients {
@@ -53,11 +63,11 @@ impl Clients {
         Some(Seat(self.clone(), address))
     }
 
-    fn warn(&self, message: &str) {
+    fn warn(&self, site: &str, message: &str) {
         let mut last = self.last_warning.lock();
         if last.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
             *last = Some(Instant::now());
-            tracing::warn!("config server: {message}");
+            tracing::warn!("{site}: {message}");
         }
     }
 }
@@ -71,32 +81,37 @@ impl Drop for Seat {
     }
 }
 
-pub(super) async fn serve(listener: TcpListener, acceptor: TlsAcceptor, answer: Arc<Answer>) {
+/// Answers one request on each connection. It never returns.
+pub async fn serve<S: Site>(listener: TcpListener, site: Arc<S>) {
     let clients = Arc::new(Clients::default());
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok((stream, peer)) => (stream, peer.ip()),
             Err(error) => {
-                clients.warn(&format!("cannot accept a connection: {error}"));
+                clients.warn(S::NAME, &format!("cannot accept a connection: {error}"));
                 tokio::time::sleep(AFTER_FAILURE).await;
                 continue;
             }
         };
         let Some(seat) = clients.admit(peer) else {
-            clients.warn(&format!("turned {peer} away: there are too many connections"));
+            clients.warn(S::NAME, &format!("turned {peer} away: there are too many connections"));
             continue;
         };
-        let (handshake, answer) = (acceptor.accept(stream), answer.clone());
+        let site = site.clone();
         tokio::spawn(async move {
-            match exchange(handshake, &*answer, TIME_TO_ASK).await {
+            let outcome = match site.tls() {
+                Some(acceptor) => exchange(acceptor.accept(stream), &*site, TIME_TO_ASK).await,
+                None => exchange(async { Ok(stream) }, &*site, TIME_TO_ASK).await,
+            };
+            match outcome {
                 Ok(response) if response.summary.is_empty() => {}
                 Ok(response) if response.status.is_success() => {
-                    tracing::info!("config server: served {peer} {}", response.summary);
+                    tracing::info!("{}: served {peer} {}", S::NAME, response.summary);
                 }
-                Ok(response) => seat.0.warn(&format!("refused {peer}: {}", response.summary)),
+                Ok(response) => seat.0.warn(S::NAME, &format!("refused {peer}: {}", response.summary)),
                 // Load balancers probe a port by opening and closing it.
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-                Err(error) => seat.0.warn(&format!("dropped {peer}: {error}")),
+                Err(error) => seat.0.warn(S::NAME, &format!("dropped {peer}: {error}")),
             }
             drop(seat);
         });
@@ -105,13 +120,13 @@ pub(super) async fn serve(listener: TcpListener, acceptor: TlsAcceptor, answer: 
 
 async fn exchange<S: AsyncRead + AsyncWrite + Unpin>(
     handshake: impl Future<Output = io::Result<S>>,
-    answer: &Answer,
+    site: &impl Site,
     time_to_ask: Duration,
 ) -> io::Result<Response> {
     let deadline = Instant::now() + time_to_ask;
     let mut stream = timeout_at(deadline, handshake).await??;
     let (response, wants_body) = match timeout_at(deadline, http::read(&mut stream)).await?? {
-        Ok(request) => (answer(&request), request.method != "HEAD"),
+        Ok(request) => (site.answer(&request).await, request.method != "HEAD"),
         Err(refusal) => (refusal, true),
     };
     let send = async {
@@ -132,6 +147,20 @@ mod tests {
 
     use super::*;
 
+    struct Blank;
+
+    impl Site for Blank {
+        const NAME: &str = "blank";
+
+        fn tls(&self) -> Option<TlsAcceptor> {
+            None
+        }
+
+        async fn answer(&self, _: &Request) -> Response {
+            Response::text(StatusCode::OK, "")
+        }
+    }
+
     #[test]
     fn one_address_cannot_take_every_connection_and_a_closed_one_is_free_again() {
         let clients = Arc::new(Clients::default());
@@ -148,8 +177,7 @@ mod tests {
     async fn a_client_that_never_finishes_its_request_is_dropped() {
         let (mut client, server) = tokio::io::duplex(1024);
         client.write_all(b"GET /healthz HTTP/1.1\r\nHost:").await.unwrap();
-        let answer = |_: &Request| Response::text(StatusCode::OK, "");
-        let outcome = exchange(async { Ok(server) }, &answer, Duration::from_millis(1)).await;
+        let outcome = exchange(async { Ok(server) }, &Blank, Duration::from_millis(1)).await;
         assert_eq!(outcome.err().map(|error| error.kind()), Some(io::ErrorKind::TimedOut));
     }
 }

@@ -1,0 +1,151 @@
+//! Two replicas of the controller, and all that can go wrong around them in the middle of their work.
+
+mod monitoring;
+mod relay;
+pub mod rig;
+mod witness;
+
+use rustix::process::Signal;
+
+use self::monitoring::LISTENERS;
+use self::relay::is_watch;
+use self::rig::{BRIEF_LEASE, LONG_LEASE, PARTS, Replica, Rig, makes_machine};
+use crate::support::{Scratch, assert_has, until};
+
+/// One test, since a control plane for each fault would take several times as long.
+#[test]
+fn every_fault_converges_with_no_duplicate_machine_no_wrong_prune_and_no_breach_of_max_unavailable() {
+    let mut rig = Rig::start();
+    let (brief, long) = (format!("{PARTS} {BRIEF_LEASE}"), format!("{PARTS} {LONG_LEASE} {LISTENERS}"));
+    let (first, mut second) = (rig.replica("first", &brief), rig.replica("second", &brief));
+    assert_has(&second.process.output(), "is held by first_");
+    let apart =
+        rig.replica("apart", &format!("--only operators --leader-elect-resource-name apart {BRIEF_LEASE}"));
+    assert_has(&apart.process.output(), "leading");
+    apart.link.withhold(|_| true);
+    rig.settle();
+
+    the_leader_is_killed(&mut rig, first, &mut second);
+    let mut leader = rig.replica("leader", &long);
+    the_leader_is_frozen(&mut rig, second, &mut leader);
+    let mut standby = rig.replica("standby", &long);
+    the_api_server_restarts(&mut rig, &leader, &standby);
+    watches_expire(&mut rig, &leader);
+    git_is_unreachable(&mut rig, &leader);
+    a_spoke_is_unreachable(&mut rig, &leader);
+    rig.judge();
+
+    // Its requests were never answered, and never failed.
+    assert_has(
+        &apart.process.ended().refusal(),
+        "lost the lease default/apart: it was not renewed within 6 s",
+    );
+    monitoring::check(&rig, &leader, &standby);
+    let writes = Vec::from_iter(standby.link.seen().asked.into_iter().filter(|line| is_update(line)));
+    assert_eq!(writes, [""; 0], "a standby changes nothing");
+
+    assert_eq!(leader.process.terminate(), Some(0));
+    standby.until_leading();
+    let nowhere = rig.fleet.drover("controller --leader-elect --leader-elect-namespace nowhere");
+    assert_has(&nowhere.refusal(), "cannot claim the lease nowhere/drover: namespaces \"nowhere\" not found");
+    rig.fleet
+        .kubectl
+        .patch("-n default lease/drover", &serde_json::json!({"spec": {"holderIdentity": "another"}}));
+    assert_has(&standby.process.ended().refusal(), "it is now held by another");
+}
+
+fn is_update(request: &str) -> bool {
+    ["PUT ", "PATCH ", "DELETE "].iter().any(|method| request.starts_with(method))
+}
+
+fn the_leader_is_killed(rig: &mut Rig, leader: Replica, standby: &mut Replica) {
+    rig.begin_round(&leader);
+    drop(leader);
+    rig.spoke.mend();
+    standby.until_leading();
+    rig.until_converged();
+}
+
+/// When it thaws, the answers that it waited for are there, and tell it to go on with work that its successor has done.
+fn the_leader_is_frozen(rig: &mut Rig, leader: Replica, standby: &mut Replica) {
+    rig.begin_round(&leader);
+    // A request that is already on its way cannot be stopped, so it is frozen once it has none.
+    leader.link.withhold(|_| true);
+    until(
+        || leader.link.seen().withheld,
+        |all| all.iter().any(|line| line.contains("/leases/drover ") || line.contains("/leases/drover?")),
+    );
+    leader.signal(Signal::STOP);
+    rig.spoke.mend();
+    leader.link.mend();
+    standby.until_leading();
+    rig.until_converged();
+
+    let before = leader.link.seen().asked.len();
+    leader.signal(Signal::CONT);
+    assert_has(&leader.process.ended().refusal(), "lost the lease default/drover");
+    assert_eq!(leader.link.seen().asked[before..], [""; 0]);
+}
+
+fn the_api_server_restarts(rig: &mut Rig, leader: &Replica, standby: &Replica) {
+    rig.begin_round(leader);
+    rig.restart_control_plane([leader, standby]);
+    rig.until_converged();
+}
+
+/// The leader works on for a while without its watches, and what they would have told it is lost.
+fn watches_expire(rig: &mut Rig, leader: &Replica) {
+    rig.begin_round(leader);
+    let made = || leader.link.seen().asked.iter().filter(|line| makes_machine(line)).count();
+    let (before, expired_before) = (made(), leader.link.seen().expired.len());
+    leader.link.withhold(is_watch);
+    rig.spoke.mend();
+    until(made, |now| *now > before);
+    let revision = rig.fleet.kubectl.revision();
+    [&leader.link, &rig.spoke].iter().for_each(|link| link.expire_watches(revision));
+    rig.until_converged();
+    let has_all = |all: &Vec<String>| {
+        ["/nodes?", "/machines?", "/configmaps?"]
+            .iter()
+            .all(|kind| all.iter().any(|line| line.contains(kind)))
+    };
+    until(|| leader.link.seen().expired.split_off(expired_before), has_all);
+}
+
+fn git_is_unreachable(rig: &mut Rig, leader: &Replica) {
+    rig.begin_round(leader);
+    rig.git.cut();
+    leader.link.mend();
+    rig.spoke.mend();
+    assert_has(&rig.until_unknown("hub"), "ComparisonError");
+    rig.until_machines_converged();
+    rig.git.mend();
+    rig.until_converged();
+}
+
+fn a_spoke_is_unreachable(rig: &mut Rig, leader: &Replica) {
+    rig.begin_round(leader);
+    rig.spoke.cut();
+    leader.link.mend();
+    assert_has(&rig.until_unknown("spoke"), "ComparisonError");
+    rig.until_synced("hub");
+    rig.spoke.mend();
+    rig.until_converged();
+}
+
+#[test]
+fn bad_flags_are_refused_before_any_cluster_is_asked() {
+    let (scratch, taken) = (Scratch::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    for (words, complaint) in [
+        ("--leader-elect --leader-elect-lease-duration 20", "must last longer than its renew deadline"),
+        ("--leader-elect --leader-elect-namespace ../a", "only small letters"),
+        ("--leader-elect-retry-period 1", "--leader-elect"),
+        ("--metrics-address example", "write an IP address and a port"),
+        (
+            &format!("--health-address {} --log-format json", taken.local_addr().unwrap()),
+            "\"level\":\"error\"",
+        ),
+    ] {
+        assert_has(&scratch.drover(&format!("controller {words}")).refusal(), complaint);
+    }
+}
