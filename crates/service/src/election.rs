@@ -15,6 +15,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{ObjectMeta, PostParams};
 use kube::core::Request;
 use kube::{Api, Client};
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use self::decide::{Observer, claimed, holder};
@@ -66,6 +67,8 @@ pub(crate) struct Candidate {
     election: Election,
     /// Unlike that of any other process, even an earlier one in the same pod.
     identity: String,
+    /// The Lease as the last claim left it, which spares a renewal the reading.
+    written: Mutex<Option<Lease>>,
 }
 
 /// What came of one look at the Lease.
@@ -82,7 +85,7 @@ impl Candidate {
         let place = pod.or_else(|| std::fs::read_to_string("/proc/sys/kernel/hostname").ok());
         let identity = format!("{}_{:016x}", place.as_deref().map_or("drover", str::trim), fastrand::u64(..));
         let api = Api::namespaced(cluster.client(), &election.namespace);
-        Self { client: cluster.client(), api, election, identity }
+        Self { client: cluster.client(), api, election, identity, written: Mutex::default() }
     }
 
     fn lease(&self) -> String {
@@ -156,7 +159,8 @@ impl Candidate {
     async fn round(&self, may_claim: impl FnOnce(Option<&Lease>) -> bool) -> Attempt<Round> {
         let Election { name, timing, .. } = &self.election;
         let round = async {
-            let found = self.api.get_opt(name).await?;
+            let written = self.written.lock().take();
+            let found = if written.is_some() { written } else { self.api.get_opt(name).await? };
             if !may_claim(found.as_ref()) {
                 let other = found.as_ref().map(holder).filter(|other| !other.is_empty());
                 return Ok(Round::HeldBy(other.unwrap_or("nobody").to_owned()));
@@ -165,10 +169,11 @@ impl Candidate {
             let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
             let lease = found.unwrap_or(Lease { metadata, spec: None });
             let lease = claimed(lease, &self.identity, timing.lease_seconds, Timestamp::now());
-            match is_new {
+            let written = match is_new {
                 true => self.api.create(&PostParams::default(), &lease).await?,
                 false => self.api.replace(name, &PostParams::default(), &lease).await?,
             };
+            *self.written.lock() = Some(written);
             FENCE.extend(start, timing.renew_deadline);
             Ok(Round::Won)
         };
@@ -224,7 +229,8 @@ pub(crate) async fn within<T>(
     limit: Duration,
     request: impl Future<Output = kube::Result<T>>,
 ) -> kube::Result<T> {
-    timeout(limit, request).await.unwrap_or_else(|late| Err(kube::Error::Service(late.into())))
+    let late = |_| Err(kube::Error::Service(format!("no answer in {} s", limit.as_secs_f32()).into()));
+    timeout(limit, request).await.unwrap_or_else(late)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ pub mod rig;
 mod witness;
 
 use rustix::process::Signal;
+use serde_json::json;
 
 use self::monitoring::LISTENERS;
 use self::relay::is_watch;
@@ -16,19 +17,24 @@ use crate::support::{Scratch, assert_has, until};
 #[test]
 fn every_fault_converges_with_no_duplicate_machine_no_wrong_prune_and_no_breach_of_max_unavailable() {
     let mut rig = Rig::start();
-    let (brief, long) = (format!("{PARTS} {BRIEF_LEASE}"), format!("{PARTS} {LONG_LEASE} {LISTENERS}"));
-    let (first, mut second) = (rig.replica("first", &brief), rig.replica("second", &brief));
-    assert_has(&second.process.output(), "is held by first_");
+    let long = format!("{PARTS} {LONG_LEASE} {LISTENERS}");
+    let first = rig.replica("first", &long);
     let apart =
         rig.replica("apart", &format!("--only operators --leader-elect-resource-name apart {BRIEF_LEASE}"));
     assert_has(&apart.process.output(), "leading");
     apart.link.withhold(|_| true);
     rig.settle();
 
-    the_leader_is_killed(&mut rig, first, &mut second);
+    let mut frozen = rig.replica("frozen", &format!("{PARTS} {BRIEF_LEASE}"));
+    assert_has(&frozen.process.output(), "is held by first_");
+    assert_eq!(first.process.terminate(), Some(0));
+    frozen.until_leading();
+
+    let mut killed = rig.replica("killed", &long);
+    the_leader_is_frozen(&mut rig, frozen, &mut killed);
     let mut leader = rig.replica("leader", &long);
-    the_leader_is_frozen(&mut rig, second, &mut leader);
-    let mut standby = rig.replica("standby", &long);
+    the_leader_is_killed(&mut rig, killed, &mut leader);
+    let standby = rig.replica("standby", &long);
     the_api_server_restarts(&mut rig, &leader, &standby);
     watches_expire(&mut rig, &leader);
     git_is_unreachable(&mut rig, &leader);
@@ -38,20 +44,17 @@ fn every_fault_converges_with_no_duplicate_machine_no_wrong_prune_and_no_breach_
     // Its requests were never answered, and never failed.
     assert_has(
         &apart.process.ended().refusal(),
-        "lost the lease default/apart: it was not renewed within 6 s",
+        "lost the lease default/apart: it was not renewed within 12 s",
     );
     monitoring::check(&rig, &leader, &standby);
     let writes = Vec::from_iter(standby.link.seen().asked.into_iter().filter(|line| is_update(line)));
     assert_eq!(writes, [""; 0], "a standby changes nothing");
 
-    assert_eq!(leader.process.terminate(), Some(0));
-    standby.until_leading();
+    assert_eq!(standby.process.terminate(), Some(0));
     let nowhere = rig.fleet.drover("controller --leader-elect --leader-elect-namespace nowhere");
     assert_has(&nowhere.refusal(), "cannot claim the lease nowhere/drover: namespaces \"nowhere\" not found");
-    rig.fleet
-        .kubectl
-        .patch("-n default lease/drover", &serde_json::json!({"spec": {"holderIdentity": "another"}}));
-    assert_has(&standby.process.ended().refusal(), "it is now held by another");
+    rig.fleet.kubectl.patch("-n default lease/drover", &json!({"spec": {"holderIdentity": "another"}}));
+    assert_has(&leader.process.ended().refusal(), "it is now held by another");
 }
 
 fn is_update(request: &str) -> bool {
@@ -61,6 +64,8 @@ fn is_update(request: &str) -> bool {
 fn the_leader_is_killed(rig: &mut Rig, leader: Replica, standby: &mut Replica) {
     rig.begin_round(&leader);
     drop(leader);
+    // A Lease that was this short from the start could lapse on a busy machine.
+    rig.fleet.kubectl.patch("-n default lease/drover", &json!({"spec": {"leaseDurationSeconds": 1}}));
     rig.spoke.mend();
     standby.until_leading();
     rig.until_converged();
@@ -71,10 +76,7 @@ fn the_leader_is_frozen(rig: &mut Rig, leader: Replica, standby: &mut Replica) {
     rig.begin_round(&leader);
     // A request that is already on its way cannot be stopped, so it is frozen once it has none.
     leader.link.withhold(|_| true);
-    until(
-        || leader.link.seen().withheld,
-        |all| all.iter().any(|line| line.contains("/leases/drover ") || line.contains("/leases/drover?")),
-    );
+    until(|| leader.link.seen().withheld, |all| all.iter().any(|line| line.contains("/default/leases/")));
     leader.signal(Signal::STOP);
     rig.spoke.mend();
     leader.link.mend();

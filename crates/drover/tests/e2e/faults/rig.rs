@@ -19,7 +19,7 @@ const WORKERS: usize = 3;
 pub const PARTS: &str = "--only nodes,machinesets,gitops,hosts,clusters,policies";
 
 /// For a leader whose Lease a test waits out.
-pub const BRIEF_LEASE: &str = "--leader-elect-lease-duration 7 --leader-elect-renew-deadline 6";
+pub const BRIEF_LEASE: &str = "--leader-elect-lease-duration 13 --leader-elect-renew-deadline 12";
 
 /// For one that must outlast a fault. No test has the patience to wait it out.
 pub const LONG_LEASE: &str = "--leader-elect-lease-duration 9000 --leader-elect-renew-deadline 6000";

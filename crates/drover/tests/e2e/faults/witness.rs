@@ -8,9 +8,9 @@ use super::rig::{MACHINES_PER_ROUND, MAX_UNAVAILABLE};
 use crate::support::{Fleet, Running, condition, drover, name, until};
 
 const WATCHED: [&str; 3] = [
-    "/api/v1/nodes?watch=1",
-    "/apis/machine.openshift.io/v1beta1/machines?watch=1",
-    "/api/v1/configmaps?watch=1&labelSelector=synced",
+    "/api/v1/nodes?watch=1&resourceVersion=0",
+    "/apis/machine.openshift.io/v1beta1/machines?watch=1&resourceVersion=0",
+    "/api/v1/configmaps?watch=1&resourceVersion=0&labelSelector=synced",
 ];
 
 #[derive(Default)]
