@@ -8,6 +8,7 @@ mod clouds;
 mod clusters;
 mod drift;
 mod existing_cluster;
+mod faults;
 mod fips;
 mod generated;
 mod gitops;
