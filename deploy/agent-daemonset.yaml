@@ -1,9 +1,88 @@
-# The node agent as a DaemonSet. Apply agent-rights.yaml too, and put in an image that has drover on its PATH.
+# The node agent as a DaemonSet, as `drover install` applies it. To do that by hand, apply agent-rights.yaml too, and
+# put in an image that has drover on its PATH.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: drover-agent
   namespace: kube-system
+---
+# A role cannot say "its own node". The API server puts the node's name in each pod's token, and this goes by that.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: drover-agent
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [nodes, events]}
+  matchConditions:
+  - name: is-the-agent
+    expression: request.userInfo.username == 'system:serviceaccount:kube-system:drover-agent'
+  variables:
+  - name: node
+    expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+  - name: isEvent
+    expression: request.resource.resource == 'events'
+  - name: new
+    expression: dyn(object)
+  - name: old
+    expression: dyn(oldObject)
+  - name: after
+    expression: variables.new.metadata.?annotations.orValue({})
+  - name: before
+    expression: variables.old.metadata.?annotations.orValue({})
+  - name: current
+    expression: "'machineconfiguration.openshift.io/currentConfig'"
+  - name: desired
+    expression: "'machineconfiguration.openshift.io/desiredConfig'"
+  - name: own
+    expression: >-
+      [variables.current, variables.desired, 'machineconfiguration.openshift.io/state',
+      'machineconfiguration.openshift.io/reason', 'machineconfiguration.openshift.io/desiredDrain',
+      'drover.dev/rolled-back-from']
+  validations:
+  - message: the agent's token must be bound to a pod or a node
+    reason: Forbidden
+    expression: variables.node != ''
+  - message: an agent may tell only of its own Node
+    reason: Forbidden
+    expression: >-
+      !variables.isEvent || (request.namespace == 'default' &&
+      variables.new.involvedObject.?kind.orValue('') == 'Node' &&
+      variables.new.involvedObject.?name.orValue('') == variables.node)
+  - message: an agent may change only its own Node
+    reason: Forbidden
+    expression: variables.isEvent || request.name == variables.node
+  - message: an agent may change only annotations
+    reason: Forbidden
+    expression: >-
+      variables.isEvent || (variables.new.?spec == variables.old.?spec &&
+      variables.new.metadata.?labels == variables.old.metadata.?labels &&
+      variables.new.metadata.?finalizers == variables.old.metadata.?finalizers &&
+      variables.new.metadata.?generateName == variables.old.metadata.?generateName &&
+      variables.new.metadata.?ownerReferences == variables.old.metadata.?ownerReferences)
+  - message: an agent may change only its own annotations
+    reason: Forbidden
+    expression: >-
+      variables.isEvent || (variables.before.all(key, key in variables.own || key in variables.after) &&
+      variables.after.all(key, key in variables.own || variables.before[?key] == variables.after[?key]))
+  # It is the controller's, and an agent that could set it would skip the queue of a rollout.
+  - message: an agent may set the desired config only where there is none, and only to the current one
+    reason: Forbidden
+    expression: >-
+      variables.isEvent || variables.after[?variables.desired].orValue('') ==
+      variables.before[?variables.desired].orValue('') ||
+      (variables.before[?variables.desired].orValue('') == '' &&
+      variables.after[?variables.desired] == variables.after[?variables.current])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: drover-agent
+spec:
+  policyName: drover-agent
+  validationActions: [Deny]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -16,6 +16,7 @@ pub mod plan;
 pub mod plugin;
 pub mod render;
 pub mod status;
+pub mod uninstall;
 pub mod up;
 pub mod version;
 pub mod why;

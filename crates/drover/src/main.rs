@@ -81,8 +81,10 @@ enum Command {
     Fips(commands::fips::Command),
     /// Show drover's version, and the module that its TLS runs in
     Version(commands::version::Arguments),
-    /// Install drover's CRDs in an existing cluster
+    /// Install drover in an existing cluster, or upgrade it there
     Install(install::Arguments),
+    /// Take drover out of a cluster, and keep your objects
+    Uninstall(commands::uninstall::Arguments),
     /// Run the controllers against an existing cluster
     Controller(controller::Arguments),
     /// Keep this node on its pool's config, and roll back an update that breaks it
@@ -141,6 +143,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Adopt(arguments) => block_on(commands::adopt::run(arguments)),
         Command::Kubectl(arguments) => block_on(kubectl::run(arguments)),
         Command::Install(arguments) => block_on(install::run(arguments)),
+        Command::Uninstall(arguments) => block_on(commands::uninstall::run(arguments)),
         Command::Controller(arguments) => block_on(controller::run(arguments)),
     }
 }

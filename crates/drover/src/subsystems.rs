@@ -3,6 +3,7 @@
 use anyhow::bail;
 use clap::ValueEnum;
 use drover_api::machine;
+use drover_install::Component;
 use drover_kubernetes::Cluster;
 use drover_kubernetes::crds::{self, Ownership};
 use drover_machines::Providers;
@@ -69,16 +70,20 @@ impl Subsystem {
         }
     }
 
-    pub fn crds(self) -> Vec<CustomResourceDefinition> {
+    pub fn component(self) -> Component {
         match self {
-            Self::Nodes => drover_api::node_crds(),
-            Self::Machines => drover_api::machine_crds(),
-            Self::Gitops => drover_api::gitops_crds(),
-            Self::Sites => drover_api::site_crds(),
-            Self::Policies => drover_api::policy_crds(),
-            Self::Operators => drover_api::operator_crds(),
-            Self::Status => drover_api::status_crds(),
+            Self::Nodes => Component::Nodes,
+            Self::Machines => Component::Machines,
+            Self::Gitops => Component::Gitops,
+            Self::Sites => Component::Sites,
+            Self::Policies => Component::Policies,
+            Self::Operators => Component::Operators,
+            Self::Status => Component::Status,
         }
+    }
+
+    pub fn crds(self) -> Vec<CustomResourceDefinition> {
+        self.component().crds()
     }
 
     /// The CRDs without which it cannot run, and which say whose it is.
@@ -112,7 +117,7 @@ impl Subsystem {
             Self::Gitops => {
                 create_namespace(cluster, gitops_namespace).await?;
                 cluster.create(&drover_gitops::default_project(gitops_namespace)).await?;
-                Ok(())
+                Ok(drover_install::restore_cascades(cluster).await?)
             }
             Self::Operators => create_namespace(cluster, drover_api::operator::NAMESPACE).await,
             Self::Sites | Self::Policies | Self::Status => Ok(()),
@@ -164,6 +169,10 @@ pub async fn unclaimed(cluster: &Cluster, wanted: &[Subsystem]) -> anyhow::Resul
 }
 
 async fn create_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<()> {
+    // An installation has made it, and gives its controller no right to make others.
+    if cluster.all::<Namespace>().get_metadata(name).await.is_ok() {
+        return Ok(());
+    }
     let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
     cluster.create(&Namespace { metadata, ..Namespace::default() }).await?;
     Ok(())

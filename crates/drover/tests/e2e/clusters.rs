@@ -182,7 +182,7 @@ pub fn sites_repository(name: &str) -> Repository {
     repository
 }
 
-fn instance(name: &str, hosts: &[&str], bmc: &str) -> Value {
+pub fn instance(name: &str, hosts: &[&str], bmc: &str) -> Value {
     let templates = |level| json!([{"name": format!("ai-{level}-templates-v1"), "namespace": "templates"}]);
     let node = |(index, host): (usize, &&str)| {
         json!({

@@ -11,6 +11,7 @@ mod fips;
 mod generated;
 mod gitops;
 mod hosts;
+mod install;
 mod kustomize;
 #[cfg(feature = "lab")]
 mod lab;
