@@ -55,6 +55,16 @@ pub struct Issued {
 impl Serving {
     /// The certificate in the `live` Secret, unless that is due, altered or missing: then a new one.
     pub fn issue(&self, live: Option<&Value>, now: Timestamp) -> Result<Issued, Error> {
+        self.issue_with_alias(None, live, now)
+    }
+
+    /// Like [`Serving::issue`], and a new certificate also names `alias`, a host or an address.
+    pub fn issue_with_alias(
+        &self,
+        alias: Option<&str>,
+        live: Option<&Value>,
+        now: Timestamp,
+    ) -> Result<Issued, Error> {
         let intact = live.map(|live| self.intact(live)).transpose()?.flatten();
         // One that is due more than a period from now was issued by a clock that ran ahead, and is not valid yet.
         let is_current =
@@ -65,7 +75,7 @@ impl Serving {
                 let failed = |error| {
                     Error::invalid(format!("cannot issue a certificate for {}: {error}", self.service))
                 };
-                let [certificate, key, mut authorities] = self.generate(now).map_err(failed)?;
+                let [certificate, key, mut authorities] = self.generate(alias, now).map_err(failed)?;
                 if let Some(([.., trusted], _)) = previous {
                     let trusted = BASE64_STANDARD.decode(trusted).unwrap_or_default();
                     authorities
@@ -132,7 +142,7 @@ impl Serving {
     }
 
     /// A certificate, its key and its authority, in PEM.
-    fn generate(&self, now: Timestamp) -> Result<[String; 3], rcgen::Error> {
+    fn generate(&self, alias: Option<&str>, now: Timestamp) -> Result<[String; 3], rcgen::Error> {
         let midnight = |time: Timestamp| {
             let day = Offset::UTC.to_datetime(time);
             rcgen::date_time_ymd(day.year().into(), day.month().unsigned_abs(), day.day().unsigned_abs())
@@ -154,7 +164,8 @@ impl Serving {
 
         let hosts =
             ["", ".svc", ".svc.cluster.local"].map(|end| format!("{}.{}{end}", self.service, self.namespace));
-        let (mut leaf, key) = (params(self.service.clone(), hosts.into())?, KeyPair::generate()?);
+        let hosts = hosts.into_iter().chain(alias.map(str::to_owned)).collect();
+        let (mut leaf, key) = (params(self.service.clone(), hosts)?, KeyPair::generate()?);
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         leaf.use_authority_key_identifier_extension = true;
         Ok([leaf.signed_by(&key, &Issuer::new(authority, signer))?.pem(), key.serialize_pem(), root.pem()])

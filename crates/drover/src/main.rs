@@ -15,6 +15,7 @@ mod source;
 mod subsystems;
 mod summary;
 mod terminal;
+mod webhook;
 mod working_tree;
 
 use std::ffi::OsString;

@@ -1,4 +1,4 @@
-# `drover install` fills in the image, and puts the controller's other arguments after these.
+# `drover install` fills in the image and the arguments.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -81,12 +81,6 @@ spec:
       containers:
       - name: controller
         command: [drover, controller]
-        args:
-        - --leader-elect
-        - --health-address=0.0.0.0:8081
-        - --metrics-address=0.0.0.0:8443
-        - --log-format=json
-        - --work-dir=/var/cache/drover/work
         env:
         - name: POD_NAME
           valueFrom:

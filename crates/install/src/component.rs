@@ -26,6 +26,8 @@ pub enum Component {
     Agent,
     /// The controller's disruption budget
     Budget,
+    /// The webhook that refuses bad objects
+    Webhook,
 }
 
 impl Component {

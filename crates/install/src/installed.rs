@@ -32,6 +32,7 @@ pub(crate) const KINDS: &[fn() -> ApiResource] = &[
     || ApiResource::erase::<PodDisruptionBudget>(&()),
     || ApiResource::erase::<Deployment>(&()),
     || ApiResource::erase::<DaemonSet>(&()),
+    || ApiResource::erase::<admission::ValidatingWebhookConfiguration>(&()),
 ];
 
 /// An object's place in the order of applying. Namespaces have none, and so come first.

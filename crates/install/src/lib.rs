@@ -9,6 +9,7 @@ mod finalizers;
 mod installed;
 mod manifests;
 mod steps;
+pub mod webhook;
 
 pub use component::Component;
 pub use error::Error;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover_manifest::{Diagnostics, Manifest, read_bytes};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
 use crate::Component;
@@ -17,6 +18,16 @@ pub(crate) const CONTROLLER: &str = "drover-controller";
 /// On the controller's pods: the subsystems that they run, separated by commas.
 pub(crate) const RUNS: &str = "drover.dev/subsystems";
 
+/// The probes, the Services and the volumes go by these.
+const FLAGS: [&str; 5] = [
+    "--leader-elect",
+    "--health-address=0.0.0.0:8081",
+    "--metrics-address=0.0.0.0:8443",
+    "--log-format=json",
+    "--work-dir=/var/cache/drover/work",
+];
+const WEBHOOK_FLAG: &str = "--webhook-address=0.0.0.0:9443";
+
 /// What an installation is made from.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -28,10 +39,20 @@ pub struct Settings {
     pub components: BTreeSet<Component>,
     /// For `drover controller`. A flag among them replaces the installation's own of that name.
     pub arguments: Vec<String>,
+    /// The kinds that the webhook is asked about.
+    pub validated: Vec<CustomResourceDefinition>,
 }
 
 impl Settings {
-    fn has_flag(&self, flag: &str) -> bool {
+    /// All that follows `drover controller`.
+    pub fn controller_arguments(&self) -> Vec<&str> {
+        let own =
+            FLAGS.into_iter().chain(self.components.contains(&Component::Webhook).then_some(WEBHOOK_FLAG));
+        own.filter(|flag| !self.has_flag(flag)).chain(self.arguments.iter().map(String::as_str)).collect()
+    }
+
+    /// Whether its user has given this flag.
+    pub fn has_flag(&self, flag: &str) -> bool {
         self.arguments.iter().any(|given| name_of(given) == name_of(flag))
     }
 }
@@ -58,6 +79,10 @@ pub fn manifests(settings: &Settings) -> Vec<Value> {
             Component::Status => rights.push(include_str!("../manifests/rights/status.yaml")),
             Component::Agent => others.push(include_str!("../manifests/agent-daemonset.yaml")),
             Component::Budget => others.push(include_str!("../manifests/budget.yaml")),
+            Component::Webhook => {
+                rights.push(include_str!("../manifests/rights/webhook.yaml"));
+                others.push(include_str!("../manifests/webhook.yaml"));
+            }
         }
     }
     if settings.has_flag("--config-server") {
@@ -70,6 +95,9 @@ pub fn manifests(settings: &Settings) -> Vec<Value> {
         match object["kind"].as_str() {
             Some("Deployment") => complete_controller(&mut object["spec"]["template"], settings),
             Some("DaemonSet") => give_image(&mut object["spec"]["template"], settings),
+            Some("ValidatingWebhookConfiguration") => {
+                object["webhooks"][0]["rules"] = settings.validated.iter().map(rule).collect();
+            }
             _ => {}
         }
     }
@@ -119,6 +147,16 @@ fn shared_namespaces(objects: &[Value]) -> Vec<Value> {
     shared.map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).collect()
 }
 
+/// It names no subresource and no deletion, so the webhook never hears of those.
+fn rule(crd: &CustomResourceDefinition) -> Value {
+    json!({
+        "apiGroups": [crd.spec.group],
+        "apiVersions": Vec::from_iter(crd.spec.versions.iter().take(1).map(|version| &version.name)),
+        "resources": [crd.spec.names.plural],
+        "operations": ["CREATE", "UPDATE"],
+    })
+}
+
 fn give_image(template: &mut Value, settings: &Settings) {
     template["spec"]["containers"][0]["image"] = settings.image.as_str().into();
     if let Some(name) = &settings.pull_secret {
@@ -131,12 +169,9 @@ fn complete_controller(template: &mut Value, settings: &Settings) {
     let subsystems = settings.components.iter().filter(|component| component.has_controllers());
     template["metadata"]["annotations"][RUNS] =
         Vec::from_iter(subsystems.map(Component::to_string)).join(",").into();
-    let container = &mut template["spec"]["containers"][0];
-    let own = container["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let kept = own.filter(|flag| !settings.has_flag(flag)).map(str::to_owned);
     // The kubelet would replace `$(NAME)` by a variable.
-    let given = settings.arguments.iter().map(|argument| argument.replace('$', "$$"));
-    container["args"] = kept.chain(given).collect();
+    template["spec"]["containers"][0]["args"] =
+        settings.controller_arguments().into_iter().map(|argument| argument.replace('$', "$$")).collect();
 }
 
 #[cfg(test)]

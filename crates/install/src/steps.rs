@@ -10,7 +10,7 @@ use drover_kubernetes::apply::Applier;
 use drover_kubernetes::drain::Purpose;
 use drover_kubernetes::{Cluster, Step};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use kube::api::{ApiResource, ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
 use serde_json::Value;
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::installed::{self, Found, shown};
 use crate::manifests::{CONTROLLER, RUNS};
-use crate::{Component, Error, NAMESPACE, Settings, finalizers, manifests};
+use crate::{Component, Error, NAMESPACE, Settings, finalizers, manifests, webhook};
 
 const MANAGER: &str = "drover-install";
 const LEASE: &str = "drover";
@@ -67,7 +67,8 @@ pub async fn install(
         release(cluster, &leaving, report).await?;
     }
     let surplus = earlier.iter().filter(|found| !wanted.iter().any(|object| found.is(object)));
-    delete(cluster, surplus, report).await
+    let certificate = (!settings.components.contains(&Component::Webhook)).then(certificate);
+    delete(cluster, surplus.chain(&certificate), report).await
 }
 
 /// Removes the controllers, the agents and their rights. CRDs, namespaces and users' objects stay.
@@ -79,16 +80,14 @@ pub async fn uninstall(
     let all = Vec::from_iter(subsystems());
     refuse_unfinished(cluster, &all, removal).await?;
     let found = installed::all(cluster).await?;
-    let is_workload = |found: &&Found| ["Deployment", "DaemonSet"].contains(&found.resource.kind.as_str());
+    let is_workload = |found: &&Found| {
+        ["ValidatingWebhookConfiguration", "DaemonSet", "Deployment"].contains(&found.resource.kind.as_str())
+    };
     delete(cluster, found.iter().filter(is_workload), report).await?;
     await_pods(cluster, &all, removal).await?;
     release(cluster, &all, report).await?;
-    delete(
-        cluster,
-        found.iter().chain([&made_by_controller(ApiResource::erase::<Lease>(&()), LEASE)]),
-        report,
-    )
-    .await
+    let lease = made_by_controller(ApiResource::erase::<Lease>(&()), LEASE);
+    delete(cluster, found.iter().chain(&[lease, certificate()]), report).await
 }
 
 fn subsystems() -> impl Iterator<Item = Component> {
@@ -98,6 +97,10 @@ fn subsystems() -> impl Iterator<Item = Component> {
 fn describe(object: &Value) -> String {
     let (kind, metadata) = (object["kind"].as_str().unwrap_or_default(), &object["metadata"]);
     shown(kind, metadata["name"].as_str().unwrap_or_default(), metadata["namespace"].as_str())
+}
+
+fn certificate() -> Found {
+    made_by_controller(ApiResource::erase::<Secret>(&()), webhook::NAME)
 }
 
 fn made_by_controller(resource: ApiResource, name: &str) -> Found {

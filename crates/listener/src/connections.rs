@@ -35,6 +35,9 @@ pub trait Site: Send + Sync + 'static {
     /// What the log calls it.
     const NAME: &str;
 
+    /// The most bytes that a request's body may have. With `None`, no body is read.
+    const LONGEST_BODY: Option<usize> = None;
+
     /// The TLS for the next connection, or `None` for plain HTTP.
     fn tls(&self) -> Option<TlsAcceptor>;
 
@@ -118,17 +121,18 @@ pub async fn serve<S: Site>(listener: TcpListener, site: Arc<S>) {
     }
 }
 
-async fn exchange<S: AsyncRead + AsyncWrite + Unpin>(
+async fn exchange<S: AsyncRead + AsyncWrite + Unpin, T: Site>(
     handshake: impl Future<Output = io::Result<S>>,
-    site: &impl Site,
+    site: &T,
     time_to_ask: Duration,
 ) -> io::Result<Response> {
     let deadline = Instant::now() + time_to_ask;
     let mut stream = timeout_at(deadline, handshake).await??;
-    let (response, wants_body) = match timeout_at(deadline, http::read(&mut stream)).await?? {
-        Ok(request) => (site.answer(&request).await, request.method != "HEAD"),
-        Err(refusal) => (refusal, true),
-    };
+    let (response, wants_body) =
+        match timeout_at(deadline, http::read(&mut stream, T::LONGEST_BODY)).await?? {
+            Ok(request) => (site.answer(&request).await, request.method != "HEAD"),
+            Err(refusal) => (refusal, true),
+        };
     let send = async {
         stream.write_all(response.head().as_bytes()).await?;
         stream.write_all(if wants_body { response.body.as_bytes() } else { b"" }).await?;

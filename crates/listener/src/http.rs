@@ -1,4 +1,4 @@
-//! As much of HTTP/1.1 as one request with no body needs.
+//! As much of HTTP/1.1 as one request needs. A body must state its length.
 
 use std::io;
 
@@ -20,6 +20,8 @@ pub struct Request {
     pub accept: String,
     /// The header of that name, or empty.
     pub authorization: String,
+    /// Empty, unless the site takes bodies.
+    pub body: Vec<u8>,
 }
 
 /// An answer.
@@ -75,7 +77,10 @@ impl Response {
 }
 
 /// A request, or the refusal of what came instead.
-pub(crate) async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Result<Request, Response>> {
+pub(crate) async fn read(
+    stream: &mut (impl AsyncRead + Unpin),
+    longest_body: Option<usize>,
+) -> io::Result<Result<Request, Response>> {
     let too_large =
         || Response::text(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the request is too large");
     let (mut buffer, mut filled) = (vec![0; LONGEST_HEAD_BYTES], 0);
@@ -88,12 +93,34 @@ pub(crate) async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Re
         let mut head = httparse::Request::new(&mut headers);
         match head.parse(&buffer[..filled]) {
             Ok(httparse::Status::Partial) => {}
-            Ok(httparse::Status::Complete(_)) => return Ok(Ok(request(&head))),
+            Ok(httparse::Status::Complete(end)) => {
+                let mut request = request(&head);
+                let Some(longest) = longest_body else { return Ok(Ok(request)) };
+                let Some(length) = body_length(&head).filter(|length| *length <= longest) else {
+                    let complaint = format!("a body must state its length, of at most {longest} bytes");
+                    return Ok(Err(Response::text(StatusCode::PAYLOAD_TOO_LARGE, complaint)));
+                };
+                if buffer[end..filled]
+                    .chain(stream)
+                    .take(length as u64)
+                    .read_to_end(&mut request.body)
+                    .await?
+                    < length
+                {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+                return Ok(Ok(request));
+            }
             Err(httparse::Error::TooManyHeaders) => return Ok(Err(too_large())),
             Err(_) => return Ok(Err(Response::text(StatusCode::BAD_REQUEST, "the request is not HTTP/1.1"))),
         }
     }
     Ok(Err(too_large()))
+}
+
+fn body_length(head: &httparse::Request<'_, '_>) -> Option<usize> {
+    let stated = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"))?;
+    str::from_utf8(stated.value).ok()?.parse().ok()
 }
 
 fn request(head: &httparse::Request<'_, '_>) -> Request {
@@ -106,6 +133,7 @@ fn request(head: &httparse::Request<'_, '_>) -> Request {
         path: head.path.and_then(|target| target.split('?').next()).unwrap_or_default().to_owned(),
         accept: header("accept"),
         authorization: header("authorization"),
+        body: Vec::new(),
     }
 }
 
@@ -116,7 +144,10 @@ mod tests {
     #[tokio::test]
     async fn a_request_that_is_too_large_or_is_not_http_is_refused() {
         let status = async |text: String| {
-            read(&mut text.as_bytes()).await.map(|read| read.err().map(|each| each.status.as_u16())).ok()
+            read(&mut text.as_bytes(), None)
+                .await
+                .map(|read| read.err().map(|each| each.status.as_u16()))
+                .ok()
         };
         let with = |headers: String| format!("GET /healthz HTTP/1.1\r\n{headers}\r\n");
         assert_eq!(status(with("a: b\r\n".repeat(MOST_HEADERS))).await, Some(None));
@@ -124,5 +155,17 @@ mod tests {
         assert_eq!(status(with(format!("a: {}\r\n", "b".repeat(LONGEST_HEAD_BYTES)))).await, Some(Some(431)));
         assert_eq!(status("\u{1}\u{2}".to_owned()).await, Some(Some(400)));
         assert_eq!(status("GET /".to_owned()).await, None);
+    }
+
+    #[tokio::test]
+    async fn a_body_is_read_whole_or_refused() {
+        let body = async |length: &str, later: &str| {
+            let first = format!("POST / HTTP/1.1\r\nContent-Length: {length}\r\n\r\na");
+            let outcome = read(&mut first.as_bytes().chain(later.as_bytes()), Some(3)).await.ok()?;
+            Some(outcome.map(|request| request.body).map_err(|refusal| refusal.status.as_u16()))
+        };
+        assert_eq!(body("3", "bcd").await, Some(Ok(b"abc".to_vec())));
+        assert_eq!(body("3", "b").await, None);
+        assert_eq!([body("4", "bcd").await, body("many", "").await], [Some(Err(413)), Some(Err(413))]);
     }
 }

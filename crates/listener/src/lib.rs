@@ -1,4 +1,4 @@
-//! A small HTTP server, for requests that have no body: a first boot's config, probes and metrics.
+//! A small HTTP server, for a first boot's config, probes, metrics and the webhook.
 
 mod connections;
 mod http;

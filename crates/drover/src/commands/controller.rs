@@ -14,6 +14,7 @@ use crate::connection::Connection;
 use crate::gitops::Rendering;
 use crate::service::Service;
 use crate::subsystems::{self, Part};
+use crate::webhook::Webhook;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,6 +43,8 @@ struct Controllers {
     #[command(flatten)]
     server: ConfigServer,
     #[command(flatten)]
+    webhook: Webhook,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -57,7 +60,7 @@ pub async fn run(Arguments { controllers, service }: Arguments) -> anyhow::Resul
 }
 
 async fn serve(
-    Controllers { only, gitops_namespace, poll, work_dir, rendering, server, connection }: Controllers,
+    Controllers { only, gitops_namespace, poll, work_dir, rendering, server, webhook, connection }: Controllers,
     service: &Service,
     replica: &Replica,
 ) -> anyhow::Result<Outcome> {
@@ -86,6 +89,7 @@ async fn serve(
     // What every replica serves.
     service.serve_metrics(replica, &cluster).await?;
     let server = server.start(&cluster).await?;
+    let _webhook = webhook.start(&cluster).await?;
 
     // What only the leader runs.
     let is_temporary =

@@ -3,22 +3,23 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow, ensure};
-use clap::{Args, ValueEnum};
+use clap::{Args, CommandFactory, ValueEnum};
 use drover_image::Reference;
 use drover_install::{Component, Settings};
 use drover_kubernetes::{Cluster, Step};
 use drover_manifest::emit::{self, Layout};
 use drover_manifest::is_subdomain;
 use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::json;
 
 use super::uninstall::{Removing, tell_of};
-use super::{ObjectFormat, Outcome, controller};
+use super::{ObjectFormat, Outcome};
 use crate::connection::Connection;
 use crate::subsystems::{self, Part, Subsystem};
-use crate::terminal;
+use crate::{terminal, webhook};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -69,13 +70,16 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let cluster = arguments.connection.open().await?;
     let free =
         Vec::from_iter(subsystems::unclaimed(&cluster, &wanted).await?.into_iter().map(|(each, _)| each));
-    let settings = arguments.settings(&free)?;
+    let (settings, mut crds) = (arguments.settings(&free)?, Vec::new());
     for subsystem in &free {
         for crd in subsystem.install(&cluster).await? {
             terminal::print(&format!("installed {}\n", crd.name_any()))?;
+            crds.push(crd);
         }
     }
-    let Some(mut settings) = settings else { return Ok(Outcome::Success) };
+    let Some(mut settings) = settings.map(|settings| validating(settings, crds)) else {
+        return Ok(Outcome::Success);
+    };
     // There, a budget could only keep `kubectl drain` from ending.
     if has_one_node(&cluster).await? {
         settings.components.remove(&Component::Budget);
@@ -98,17 +102,24 @@ impl Arguments {
             self.crds_only || lacks(Component::Policies) || !lacks(Component::Sites),
             "policies go to the clusters that sites import; leave out both, or neither"
         );
-        let parser = controller::Arguments::augment_args(clap::Command::new("drover controller"));
-        let parser = parser.no_binary_name(true).disable_help_flag(true);
-        let given = parser.try_get_matches_from(&self.controller).map_err(|refusal| {
+        let settings = Settings { arguments: self.controller.clone(), ..Settings::default() };
+        ensure!(
+            !settings.has_flag("--only"),
+            "choose the controller's subsystems with --without, and not --only"
+        );
+        for flag in ["--leader-elect-namespace", "--leader-elect-resource-name"] {
+            ensure!(
+                !settings.has_flag(flag),
+                "the controller's role covers only its own Lease, so {flag} cannot be given"
+            );
+        }
+        let words = ["drover", "controller"].into_iter().chain(settings.controller_arguments());
+        let parsed = crate::Arguments::command().try_get_matches_from(words).map_err(|refusal| {
             let text = refusal.to_string();
             let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
             anyhow!("the controller would refuse its arguments: {cause}")
         })?;
-        ensure!(
-            !given.contains_id("only"),
-            "choose the controller's subsystems with --without, and not --only"
-        );
+        let given = parsed.subcommand_matches("controller").context("there is no controller")?;
         ensure!(
             !given.contains_id("config_server") || !lacks(Component::Nodes),
             "the config server needs nodes, which is left out"
@@ -126,11 +137,21 @@ impl Arguments {
 
         let mut components: BTreeSet<_> = subsystems.iter().map(|subsystem| subsystem.component()).collect();
         let agent = subsystems.contains(&Subsystem::Nodes).then_some(Component::Agent);
-        components.extend(agent.into_iter().chain([Component::Budget]));
+        components.extend(agent.into_iter().chain([Component::Budget, Component::Webhook]));
         components.retain(|component| !self.without.contains(component));
         let arguments = [&[format!("--only={}", parts.join(","))], &self.controller[..]].concat();
-        Ok(Some(Settings { image, pull_secret: self.image_pull_secret.clone(), components, arguments }))
+        let pull_secret = self.image_pull_secret.clone();
+        Ok(Some(Settings { image, pull_secret, components, arguments, validated: Vec::new() }))
     }
+}
+
+/// The webhook is asked only about kinds whose CRDs are drover's, and is left out where there are none.
+fn validating(mut settings: Settings, crds: Vec<Crd>) -> Settings {
+    settings.validated = webhook::validation().among(crds);
+    if settings.validated.is_empty() {
+        settings.components.remove(&Component::Webhook);
+    }
+    settings
 }
 
 async fn has_one_node(cluster: &Cluster) -> anyhow::Result<bool> {
@@ -139,10 +160,10 @@ async fn has_one_node(cluster: &Cluster) -> anyhow::Result<bool> {
 }
 
 fn print(arguments: &Arguments, subsystems: &[Subsystem]) -> anyhow::Result<Outcome> {
-    let crds = subsystems.iter().flat_map(|subsystem| subsystem.crds()).map(|crd| json!(crd));
-    let settings = arguments.settings(subsystems)?;
-    let objects =
-        drover_install::for_git(crds.chain(settings.iter().flat_map(drover_install::manifests)).collect());
+    let crds = Vec::from_iter(subsystems.iter().flat_map(|subsystem| subsystem.crds()));
+    let settings = arguments.settings(subsystems)?.map(|settings| validating(settings, crds.clone()));
+    let rest = settings.iter().flat_map(drover_install::manifests);
+    let objects = drover_install::for_git(crds.iter().map(|crd| json!(crd)).chain(rest).collect());
     match arguments.output {
         ObjectFormat::Json => {
             terminal::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?

@@ -2,6 +2,7 @@
 
 mod agent;
 mod roles;
+mod webhook;
 
 use std::fs;
 use std::path::Path;
@@ -15,7 +16,7 @@ use crate::support::{Fleet, Kubectl, Scratch, assert_has, names, only, until};
 const INSTALL: &str = "install --image registry.example/drover:1";
 
 const INSTALLED: &str = "deploy,ds,pdb,svc,sa,quota,roles,rolebindings,clusterroles,clusterrolebindings,\
-                         validatingadmissionpolicies,validatingadmissionpolicybindings";
+                         validatingadmissionpolicies,validatingadmissionpolicybindings,validatingwebhookconfigurations";
 
 /// Writes `DIRECTORY/FILE`, a kubeconfig with only the token that these words of `kubectl create token` give.
 fn log_in(kubectl: &Kubectl, directory: &Path, file: &str, words: &str) {

@@ -134,6 +134,7 @@ mod tests {
         for (line, authorization, version, seconds, status, text) in cases {
             let (method, path) = line.split_once(' ').unwrap();
             let request = Request {
+                body: Vec::new(),
                 method: method.into(),
                 path: path.into(),
                 accept: format!("{MEDIA_TYPE};version={version}, */*;q=0.1"),

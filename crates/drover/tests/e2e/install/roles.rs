@@ -14,7 +14,6 @@ use crate::support::settings::kubelet_config;
 use crate::support::{Cluster, MockBmc, Repository, Running, assert_has, drover, name, until};
 
 const SUBSYSTEMS: [&str; 6] = ["nodes", "machines", "gitops", "sites", "policies", "operators"];
-const ON_LOOPBACK: &str = "--health-address 127.0.0.1:0 --metrics-address 127.0.0.1:0 --work-dir work";
 const PREFIX: &str = "machineconfiguration.openshift.io";
 const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 
@@ -32,11 +31,13 @@ fn each_role_is_enough_for_its_subsystem_and_uninstalling_loses_nothing() {
     alone(&cluster, "sites", "", || manage_a_host_and_import_a_site(&cluster, &bmc));
     alone(&cluster, "sites,policies", "", || enforce_a_policy(&cluster));
     uninstall_and_install_again(&cluster);
+    cluster.kubectl.run("-n drover-system delete deploy/drover-controller");
+    super::webhook::every_replica_refuses_new_faults_and_none_locks_the_cluster(&cluster);
 }
 
 fn alone(cluster: &Cluster, subsystems: &str, arguments: &str, job: impl FnOnce()) {
     let others = Vec::from_iter(SUBSYSTEMS.into_iter().filter(|each| !subsystems.contains(each))).join(",");
-    cluster.drover(&format!("{INSTALL} --without {others} -- {ON_LOOPBACK} {arguments}")).exited(0);
+    cluster.drover(&format!("{INSTALL} --without {others} -- {arguments}")).exited(0);
     let mut words = command_of_pod(cluster);
     if subsystems.contains("policies") {
         cluster.kubectl.run("delete clusterrolebinding/drover-sites");
@@ -50,15 +51,20 @@ fn alone(cluster: &Cluster, subsystems: &str, arguments: &str, job: impl FnOnce(
     cluster.kubectl.run("-n drover-system delete deploy/drover-controller");
 }
 
-fn command_of_pod(cluster: &Cluster) -> String {
+/// With addresses on loopback, and a directory of the test's.
+pub fn command_of_pod(cluster: &Cluster) -> String {
     let container = "{.spec.template.spec.containers[0]['command','args'][*]}";
     let words = cluster
         .kubectl
         .run(&format!("-n drover-system get deploy/drover-controller -o jsonpath={container}"));
-    words.strip_prefix("drover ").unwrap().to_owned()
+    let local = |word: &str| match word.split_once("=0.0.0.0:") {
+        Some((flag, _)) => format!("{flag}=127.0.0.1:0"),
+        None => word.replace("/var/cache/drover/", ""),
+    };
+    Vec::from_iter(words.strip_prefix("drover ").unwrap().split(' ').map(local)).join(" ")
 }
 
-fn start(cluster: &Cluster, words: &str, pod: &str) -> Running {
+pub fn start(cluster: &Cluster, words: &str, pod: &str) -> Running {
     log_in(&cluster.kubectl, &cluster.path(""), pod, "-n drover-system drover-controller");
     let mut command = drover(&cluster.path(""), words);
     command.env("KUBECONFIG", pod).env("POD_NAME", pod).env("POD_NAMESPACE", "drover-system");
@@ -66,7 +72,7 @@ fn start(cluster: &Cluster, words: &str, pod: &str) -> Running {
 }
 
 #[track_caller]
-fn stop(controller: Running) {
+pub fn stop(controller: Running) {
     assert!(!controller.output().to_lowercase().contains("forbidden"));
     assert_eq!(controller.terminate(), Some(0));
 }
@@ -234,7 +240,7 @@ fn uninstall_and_install_again(cluster: &Cluster) {
         CASCADE,
     ];
     let run_everything = || {
-        let installing = cluster.drover(&format!("{INSTALL} -- {ON_LOOPBACK}")).exited(0);
+        let installing = cluster.drover(INSTALL).exited(0);
         let controller = start(cluster, &command_of_pod(cluster), "a");
         until(finalizers, |found| *found == claimed);
         stop(controller);
