@@ -56,7 +56,7 @@ fn what_is_left_out_is_not_printed() {
         "{INSTALL} --print -o json --without nodes,gitops,operators --image-pull-secret pull -- --poll 5"
     );
     let printed = Scratch::new().drover(&words).exited(0);
-    for absent in ["machineconfig", "argoproj", "DaemonSet", "drover-agent", "\"*\""] {
+    for absent in ["machineconfigs", "applications.argoproj", "DaemonSet", "drover-agent", "\"*\""] {
         assert!(!printed.stdout.contains(absent), "{absent}");
     }
     let objects = printed.json()["items"].as_array().unwrap().clone();

@@ -3,7 +3,8 @@ kind: ClusterRole
 metadata: {name: drover-machines}
 rules:
 - {apiGroups: [machine.openshift.io], resources: [machines], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [machine.openshift.io], resources: [machinesets, machinehealthchecks], verbs: [get, list, watch]}
+- {apiGroups: [machine.openshift.io], resources: [machinesets], verbs: [get, list, watch, patch]}
+- {apiGroups: [machine.openshift.io], resources: [machinehealthchecks], verbs: [get, list, watch]}
 - apiGroups: [machine.openshift.io]
   resources: [machines/status, machinesets/status, machinehealthchecks/status]
   verbs: [update]
@@ -19,7 +20,7 @@ rules:
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 # The certificates of its machines' kubelets.
 - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [get, list, watch]}
-- {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update]}
+- {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [patch]}
 - apiGroups: [certificates.k8s.io]
   resources: [signers]
   resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]

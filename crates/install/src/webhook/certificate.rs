@@ -140,6 +140,11 @@ fn alias(configuration: &Configuration) -> Option<String> {
 fn acceptor(certificate: &[u8], key: &[u8]) -> Option<TlsAcceptor> {
     let (certificate, key) =
         (CertificateDer::from_pem_slice(certificate).ok()?, PrivateKeyDer::from_pem_slice(key).ok()?);
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key);
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .ok()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key);
     Some(Arc::new(config.ok()?).into())
 }
