@@ -12,6 +12,7 @@ pub mod fips;
 pub mod init;
 pub mod install;
 pub mod kubectl;
+pub mod manual;
 pub mod plan;
 pub mod plugin;
 pub mod render;

@@ -86,6 +86,10 @@ enum Command {
     Fips(commands::fips::Command),
     /// Show drover's version, and the module that its TLS runs in
     Version(commands::version::Arguments),
+    /// Print a shell's completions
+    Completions(commands::manual::Completions),
+    #[command(hide = true)]
+    ManPages(commands::manual::ManPages),
     /// Install drover in an existing cluster, or upgrade it there
     Install(install::Arguments),
     /// Take drover out of a cluster, and keep your objects
@@ -138,6 +142,8 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Bundle(command) => commands::bundle::run(command),
         Command::Fips(command) => commands::fips::run(command),
         Command::Version(arguments) => commands::version::run(&arguments),
+        Command::Completions(arguments) => commands::manual::completions(&arguments),
+        Command::ManPages(arguments) => commands::manual::man_pages(&arguments),
         Command::Agent(arguments) => commands::agent::run(arguments),
         Command::Guard(arguments) => commands::agent::guard(&arguments),
         Command::Up(arguments) => block_on(up::run(arguments)),

@@ -9,9 +9,10 @@ use anyhow::{Context, bail};
 use super::Outcome;
 use crate::terminal;
 
+// `example` is a link to `examples/fleet`, which `cargo package` copies into the crate.
 macro_rules! example {
     ($($name:literal),* $(,)?) => {
-        [$(($name, include_str!(concat!("../../../../examples/fleet/", $name)))),*]
+        [$(($name, include_str!(concat!("../../example/", $name)))),*]
     };
 }
 
