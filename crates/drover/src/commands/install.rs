@@ -164,6 +164,7 @@ fn print(arguments: &Arguments, subsystems: &[Subsystem]) -> anyhow::Result<Outc
     let settings = arguments.settings(subsystems)?.map(|settings| validating(settings, crds.clone()));
     let rest = settings.iter().flat_map(drover_install::manifests);
     let objects = drover_install::for_git(crds.iter().map(|crd| json!(crd)).chain(rest).collect());
+    terminal::tell("No cluster was asked whose these CRDs are: leave out any subsystem that is another's.\n");
     match arguments.output {
         ObjectFormat::Json => {
             terminal::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?

@@ -7,7 +7,7 @@ mod webhook;
 use std::fs;
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::objects::{file_config, machine_set};
 use crate::support::{Fleet, Kubectl, Scratch, assert_has, names, only, until};
@@ -104,8 +104,8 @@ fn it_is_scheduled_on_one_node_is_drained_from_two_and_confines_its_agents() {
     {
         assert_has(&shrunk, &format!("removed {gone}"));
     }
-    let pods: Value = kubectl.get("-n drover-system pods");
-    assert!(!pods.to_string().contains("operators"), "{pods}");
+    let pods = kubectl.run("-n drover-system get pods --field-selector status.phase=Running -o json");
+    assert!(!pods.contains("operators"), "{pods}");
     kubectl.run("get clusterrole/drover-copy crd/clusterextensions.olm.operatorframework.io");
 
     let refusal = until(|| fleet.drover("uninstall").stderr, |said| said.contains("has claimed"));

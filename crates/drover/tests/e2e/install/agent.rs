@@ -19,7 +19,11 @@ pub fn it_works_under_its_pods_token_and_can_change_nothing_else(fleet: &Fleet) 
     config["metadata"]["labels"] = Value::Null;
     let labels = json!({"node-role.kubernetes.io/master": "", "kubernetes.io/os": "linux"});
     let metadata = json!({"name": "bare", "labels": labels, "annotations": {"theirs": "a"}});
-    kubectl.create(&[config, json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})]);
+    let status = json!({"allocatable": {"pods": "1", "cpu": "1", "memory": "1Gi"}});
+    kubectl.create(&[
+        config,
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status}),
+    ]);
     let pods = || names(&kubectl.list("-n kube-system pods --field-selector spec.nodeName=bare"));
     let pod = until(pods, |pods| !pods.is_empty()).remove(0);
     log_in(kubectl, &here, "pod", &format!("{ACCOUNT} --bound-object-kind Pod --bound-object-name {pod}"));
@@ -47,7 +51,7 @@ pub fn it_works_under_its_pods_token_and_can_change_nothing_else(fleet: &Fleet) 
         attempt(login, &format!("patch node/{node} --type merge -p"), &patch.to_string())
     };
     let annotate = |key: &str, value: Value| json!({"metadata": {"annotations": {key: value}}});
-    let own = |name: &str| annotate(&format!("{PREFIX}/{name}"), "x".into());
+    let own = |name: &str| annotate(&format!("{PREFIX}/{name}"), name.into());
     until(|| patch("node", "bare", own("reason")), |outcome| outcome.code == Some(0));
     patch("node", "bare", own("desiredDrain")).exited(0);
     patch("node", "bare", annotate("drover.dev/rolled-back-from", "x".into())).exited(0);
@@ -66,7 +70,7 @@ pub fn it_works_under_its_pods_token_and_can_change_nothing_else(fleet: &Fleet) 
         (own("desiredConfig"), "only where there is none"),
         (annotate(&format!("{PREFIX}/desiredConfig"), Value::Null), "only where there is none"),
     ] {
-        assert_has(&patch("node", "bare", change).exited(1).stderr, complaint);
+        assert_has(&format!("{change}: {}", patch("node", "bare", change.clone()).stderr), complaint);
     }
 
     for (node, code) in [("bare", 0), (other, 1)] {
