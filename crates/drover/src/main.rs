@@ -16,6 +16,7 @@ mod source;
 mod subsystems;
 mod summary;
 mod terminal;
+mod webhook;
 mod working_tree;
 
 use std::ffi::OsString;
@@ -86,8 +87,14 @@ enum Command {
     Fips(commands::fips::Command),
     /// Show drover's version, and the module that its TLS runs in
     Version(commands::version::Arguments),
-    /// Install drover's CRDs in an existing cluster
+    /// Print a shell's completions
+    Completions(commands::manual::Completions),
+    #[command(hide = true)]
+    ManPages(commands::manual::ManPages),
+    /// Install drover in an existing cluster, or upgrade it there
     Install(install::Arguments),
+    /// Take drover out of a cluster, and keep your objects
+    Uninstall(commands::uninstall::Arguments),
     /// Run the controllers against an existing cluster
     Controller(controller::Arguments),
     /// Keep this node on its pool's config, and roll back an update that breaks it
@@ -136,6 +143,8 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Bundle(command) => commands::bundle::run(command),
         Command::Fips(command) => commands::fips::run(command),
         Command::Version(arguments) => commands::version::run(&arguments),
+        Command::Completions(arguments) => commands::manual::completions(&arguments),
+        Command::ManPages(arguments) => commands::manual::man_pages(&arguments),
         Command::Agent(arguments) => commands::agent::run(arguments),
         Command::Guard(arguments) => commands::agent::guard(&arguments),
         Command::Up(arguments) => block_on(up::run(arguments)),
@@ -146,6 +155,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Adopt(arguments) => block_on(commands::adopt::run(arguments)),
         Command::Kubectl(arguments) => block_on(kubectl::run(arguments)),
         Command::Install(arguments) => block_on(install::run(arguments)),
+        Command::Uninstall(arguments) => block_on(commands::uninstall::run(arguments)),
         Command::Controller(arguments) => block_on(controller::run(arguments)),
     }
 }

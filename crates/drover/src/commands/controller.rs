@@ -15,6 +15,7 @@ use crate::connection::Connection;
 use crate::gitops::Rendering;
 use crate::service::Service;
 use crate::subsystems::{self, Part};
+use crate::webhook::Webhook;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,6 +44,8 @@ struct Controllers {
     #[command(flatten)]
     server: ConfigServer,
     #[command(flatten)]
+    webhook: Webhook,
+    #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
     clouds: Clouds,
@@ -60,7 +63,7 @@ pub async fn run(Arguments { controllers, service }: Arguments) -> anyhow::Resul
 }
 
 async fn serve(
-    Controllers { only, gitops_namespace, poll, work_dir, rendering, server, connection, clouds }: Controllers,
+    Controllers { only, gitops_namespace, poll, work_dir, rendering, server, webhook, connection, clouds }: Controllers,
     service: &Service,
     replica: &Replica,
 ) -> anyhow::Result<Outcome> {
@@ -89,6 +92,7 @@ async fn serve(
     // What every replica serves.
     service.serve_metrics(replica, &cluster).await?;
     let server = server.start(&cluster).await?;
+    let _webhook = webhook.start(&cluster).await?;
 
     // What only the leader runs.
     let is_temporary =

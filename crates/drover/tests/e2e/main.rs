@@ -13,6 +13,7 @@ mod fips;
 mod generated;
 mod gitops;
 mod hosts;
+mod install;
 mod kustomize;
 #[cfg(feature = "lab")]
 mod lab;
