@@ -38,8 +38,8 @@ pub const KIND: &str = "AWSMachineProviderConfig";
 /// AWS advises waiting up to five minutes for a new resource to show, and a request may be in flight for one more.
 const LAG: Duration = Duration::from_secs(360);
 
-pub(crate) fn provider(context: Arc<Context>) -> Option<Arc<dyn Provider>> {
-    Some(Arc::new(Aws { context, sessions: Sessions::default() }))
+pub(crate) fn provider(context: Arc<Context>) -> Arc<dyn Provider> {
+    Arc::new(Aws { context, sessions: Sessions::default() })
 }
 
 struct Aws {

@@ -45,8 +45,8 @@ struct Azure {
     monitors: Monitors,
 }
 
-pub(crate) fn provider(context: Arc<Context>) -> Option<Arc<dyn Provider>> {
-    Some(Arc::new(Azure { logins: Logins::new(context.clone()), monitors: Monitors::default(), context }))
+pub(crate) fn provider(context: Arc<Context>) -> Arc<dyn Provider> {
+    Arc::new(Azure { logins: Logins::new(context.clone()), monitors: Monitors::default(), context })
 }
 
 impl Azure {

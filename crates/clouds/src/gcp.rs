@@ -46,8 +46,8 @@ struct Gcp {
     tokens: Tokens,
 }
 
-pub(crate) fn provider(context: Arc<Context>) -> Option<Arc<dyn Provider>> {
-    Some(Arc::new(Gcp { context, tokens: Tokens::default() }))
+pub(crate) fn provider(context: Arc<Context>) -> Arc<dyn Provider> {
+    Arc::new(Gcp { context, tokens: Tokens::default() })
 }
 
 impl Gcp {

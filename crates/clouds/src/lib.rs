@@ -24,15 +24,12 @@ pub const KINDS: [&str; 4] = [aws::KIND, azure::KIND, gcp::KIND, libvirt::KIND];
 /// Every provider. None reads a Secret or dials anything until a machine needs it.
 pub fn providers(hub: Arc<dyn Hub>, settings: Settings) -> Vec<Arc<dyn Provider>> {
     let context = Arc::new(Context::new(hub, settings));
-    [
+    vec![
         aws::provider(context.clone()),
         azure::provider(context.clone()),
         gcp::provider(context.clone()),
         libvirt::provider(context),
     ]
-    .into_iter()
-    .flatten()
-    .collect()
 }
 
 /// Every fault in a `providerSpec.value`, which is at `at`, if it is of one of these providers.

@@ -41,8 +41,8 @@ const CONFINED: &str = "`up` reaches no libvirt host without --live";
 
 struct Libvirt(Arc<Context>);
 
-pub(crate) fn provider(context: Arc<Context>) -> Option<Arc<dyn Provider>> {
-    Some(Arc::new(Libvirt(context)))
+pub(crate) fn provider(context: Arc<Context>) -> Arc<dyn Provider> {
+    Arc::new(Libvirt(context))
 }
 
 fn spec_of(machine: &Machine) -> &Value {

@@ -1,12 +1,22 @@
-//! Lets go of the program's own pages that a long-running process has finished with.
-//!
-//! The kernel maps a program's pages in runs, around each one that is used. Starting up uses a few in every run, so
-//! a process that then only waits would keep much of the binary in its working set.
+//! Gives back memory that a long-running process has finished with.
 
 use std::fs;
 use std::ops::Range;
 
+/// Returns the heap's free pages to the kernel. By itself, glibc returns only those at the very end of a heap.
+pub fn trim() {
+    // SAFETY: it takes the allocator's own locks, and touches only what is free.
+    #[cfg(target_env = "gnu")]
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Unmaps the unchanged, read-only pages of the program. Those that are needed again come back by themselves.
+///
+/// The kernel maps a program's pages in runs, around each one that is used. Starting up uses a few in every run, so
+/// a process that then only waits would keep much of the binary in its working set.
 pub fn shed() {
     let Ok(mappings) = fs::read_to_string("/proc/self/smaps") else { return };
     for range in unchanged(&mappings, shed as fn() as usize) {

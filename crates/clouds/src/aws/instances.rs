@@ -173,6 +173,9 @@ pub async fn of(client: &Client<'_>, machine: &Machine) -> Result<Vec<Ec2Instanc
     let mut owned = Vec::new();
     if let Some(uid) = machine.uid().filter(|uid| !uid.is_empty()) {
         owned = tagged(client, MACHINE_MARK, &uid).await?;
+        // A copy that someone has made of the instance has its tags, but not its token.
+        let (prefix, id) = (super::launch::token_prefix(machine), recorded(machine).map(|(_, id)| id));
+        owned.retain(|each| each.token.starts_with(&prefix) || Some(each.id.as_str()) == id);
     }
     if let Some((_, id)) = recorded(machine).filter(|(_, id)| owned.iter().all(|each| each.id != *id)) {
         let name = machine.name_any();

@@ -123,7 +123,7 @@ pub async fn run(
     Err(unclear(&query, &format!("{MOST_SPENT_TOKENS} instances in a row were terminated as they started")))
 }
 
-fn token_prefix(machine: &Machine) -> String {
+pub fn token_prefix(machine: &Machine) -> String {
     format!("drover-{}-", machine.uid().unwrap_or_default())
 }
 

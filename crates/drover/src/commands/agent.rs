@@ -125,6 +125,7 @@ async fn shed_after_each_config(nodes: &Cache<Node>, key: Key) {
     loop {
         let config = current();
         tokio::time::sleep(SETTLE).await;
+        drover_resident::trim();
         drover_resident::shed();
         while current() == config {
             changed.notified().await;

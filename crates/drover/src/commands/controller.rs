@@ -1,6 +1,7 @@
 //! `drover controller`: the controllers, against an existing cluster.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use drover_api::application::NAMESPACE;
@@ -16,6 +17,9 @@ use crate::gitops::Rendering;
 use crate::service::Service;
 use crate::subsystems::{self, Part};
 use crate::webhook::Webhook;
+
+const START_UP: Duration = Duration::from_secs(8);
+const TRIM_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -53,6 +57,7 @@ struct Controllers {
 
 pub async fn run(Arguments { controllers, service }: Arguments) -> anyhow::Result<Outcome> {
     let stop = stop_request()?;
+    tokio::spawn(give_memory_back());
     let replica = service.start().await?;
     let outcome = tokio::select! {
         outcome = serve(controllers, &service, &replica) => outcome,
@@ -60,6 +65,16 @@ pub async fn run(Arguments { controllers, service }: Arguments) -> anyhow::Resul
     };
     replica.retire().await;
     outcome
+}
+
+/// Much of what a start, a render or a large list has used is not needed again.
+async fn give_memory_back() {
+    tokio::time::sleep(START_UP).await;
+    drover_resident::shed();
+    loop {
+        drop(tokio::task::spawn_blocking(drover_resident::trim).await);
+        tokio::time::sleep(TRIM_PERIOD).await;
+    }
 }
 
 async fn serve(
