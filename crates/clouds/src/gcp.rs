@@ -4,6 +4,7 @@
 //! to know of earlier calls, it reads from the cloud's own list of operations.
 
 mod balancers;
+mod capacity;
 mod compute;
 mod credentials;
 mod disks;
@@ -20,7 +21,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_api::machine::Machine;
-use drover_machines::{Instance, Marked, Provider, ProviderError};
+use drover_machines::{Capacity, Instance, Marked, Provider, ProviderError};
 use drover_manifest::printable;
 use kube::ResourceExt;
 use reqwest::Method;
@@ -114,6 +115,14 @@ impl Provider for Gcp {
                 return Err(insert.send(Method::POST, &place.zonal(&["instances"]), Some(&body)).await);
             }
         };
+        if vm.is_stopped() && insert.follows_passing_failure() && !place.is_recorded {
+            // It holds the name that the next attempt needs, and OpenShift's credentials may not start it.
+            let what = format!("deleting the instance {}, which failed to start", place.name);
+            match history.next(Change::Delete, what)?.send(Method::DELETE, &place.instance(), None).await {
+                ProviderError::Pending(_) => {}
+                error => return Err(error),
+            }
+        }
         if !vm.is_running() {
             insert.require_no_failure()?;
         }
@@ -189,6 +198,13 @@ impl Provider for Gcp {
         let vms: Vec<Vm> =
             compute.list(&path, (&mark, &cluster)).await.map_err(|why| why.passing("listing instances"))?;
         Ok(vms.iter().filter_map(|vm| vm.marked(project, &cluster)).collect())
+    }
+
+    async fn capacity(&self, like: &Machine) -> Result<Option<Capacity>, ProviderError> {
+        crate::spec::require_valid(like, validate)?;
+        let spec: Spec = crate::spec::of(like)?;
+        let compute = self.connect(like).await?;
+        capacity::of(&compute, place::project(like, compute.project())?, &spec).await.map(Some)
     }
 }
 

@@ -52,14 +52,8 @@ impl Occupant {
                 Ok(Self::Own(Box::new(vm)))
             }
             Ok(_) => Ok(Self::Foreign),
-            Err(refusal) if refusal.is_nowhere(&place.project) => {
-                if place.is_recorded {
-                    Err(refusal.passing(&what()))
-                } else {
-                    Ok(Self::Nowhere)
-                }
-            }
-            Err(refusal) if refusal.is_not_found() => Ok(Self::Nobody),
+            Err(refusal) if place.is_nowhere(compute, &refusal).await? => Ok(Self::Nowhere),
+            Err(refusal) if refusal.is_not_found() && !refusal.is_nowhere(&place.project) => Ok(Self::Nobody),
             Err(refusal) => Err(refusal.passing(&what())),
         }
     }
@@ -72,6 +66,10 @@ impl Occupant {
 impl Vm {
     pub fn is_running(&self) -> bool {
         self.status == "RUNNING"
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        ["STOPPED", "TERMINATED"].contains(&self.status.as_str())
     }
 
     pub fn is_starting(&self) -> bool {

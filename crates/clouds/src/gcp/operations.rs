@@ -52,7 +52,7 @@ impl<'a> History<'a> {
             Err(refusal) if target.is_regional() && refusal.is_forbidden() => {
                 return Ok(Self { compute, stem: None, operations: Vec::new() });
             }
-            Err(refusal) if refusal.is_nowhere(&place.project) => Vec::new(),
+            Err(refusal) if place.is_nowhere(compute, &refusal).await? => Vec::new(),
             Err(refusal) => return Err(refusal.passing(&format!("listing the operations on {target}"))),
         };
         operations.retain(|operation| request_id(operation).starts_with(&stem));
@@ -108,6 +108,10 @@ impl Attempt<'_> {
             Some(failure) if failure.is_permanent() => Err(self.error(failure)),
             _ => Ok(()),
         }
+    }
+
+    pub fn follows_passing_failure(&self) -> bool {
+        self.last_failure.as_ref().is_some_and(|failure| !failure.is_permanent())
     }
 
     pub fn require_no_failure(&self) -> Result<(), ProviderError> {

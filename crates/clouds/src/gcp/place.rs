@@ -6,7 +6,8 @@ use drover_manifest::printable;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::compute::Path;
+use super::compute::{Compute, Path};
+use super::refusal::Refusal;
 
 const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
 const DEFAULT_CREDENTIALS: &str = "gcp-cloud-credentials";
@@ -43,6 +44,19 @@ impl Place {
         };
         let owner = machine.uid().ok_or_else(|| invalid("the machine has no UID"))?;
         Ok(Self { project: project.into(), zone: zone.into(), name, owner, is_recorded: recorded.is_some() })
+    }
+
+    /// Whether a refusal means that the project or the zone does not exist, for a machine that never had an instance.
+    pub async fn is_nowhere(&self, compute: &Compute<'_>, refusal: &Refusal) -> Result<bool, ProviderError> {
+        if self.is_recorded {
+            return Ok(false);
+        }
+        if !refusal.denies_location() {
+            return Ok(refusal.is_nowhere(&self.project));
+        }
+        let path = Path::of(&["projects", &self.project, "zones"]);
+        let zones = compute.list::<Value>(&path, ("name", &self.zone)).await;
+        Ok(zones.map_err(|why| why.passing("listing zones"))?.is_empty())
     }
 
     pub fn region(&self) -> &str {

@@ -9,16 +9,25 @@ use super::compute::entries;
 use crate::http::{Answer, quoted};
 
 /// A request's reasons are in camel case, and an operation's codes in capitals.
+///
+/// An operation's `RESOURCE_NOT_FOUND` is not among them: a zone that is short of capacity can give it, while a missing
+/// image or network is refused at once.
 const PERMANENT: [&str; 8] = [
     "badRequest",
     "fieldSizeTooLarge",
     "invalid",
+    "invalidResourceUsage",
     "notFound",
     "required",
     "INVALID_FIELD_VALUE",
     "INVALID_USAGE",
-    "RESOURCE_NOT_FOUND",
 ];
+
+/// The same reasons come with others: a missing token is a 401 with `required`.
+const PERMANENT_STATUSES: [u64; 3] = [400, 404, 413];
+
+/// The fields of an insert whose values hold the user data.
+const SECRET_FIELDS: [&str; 2] = ["field 'resource'", "field 'resource.metadata"];
 
 /// These come with the status 403, which alone would say that a permission is missing.
 const THROTTLING: [&str; 4] =
@@ -56,9 +65,9 @@ impl Refusal {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let errors = entries(&error["errors"]);
         let codes: Vec<_> = errors.iter().map(|each| text(&each[code_field])).collect();
-        let said = codes.iter().zip(errors).map(|(code, each)| format!("{code}: {}", text(&each["message"])));
+        let said = codes.iter().zip(errors).map(|(code, each)| format!("{code}: {}", message(each)));
         let words = match errors {
-            [] => format!("HTTP {status} {} {}", text(&error["status"]), text(&error["message"])),
+            [] => format!("HTTP {status} {} {}", text(&error["status"]), message(error)),
             _ => said.collect::<Vec<_>>().join("; "),
         };
         let is_throttled = status == 429 || codes.iter().any(|code| THROTTLING.contains(&code.as_str()));
@@ -78,6 +87,11 @@ impl Refusal {
         self.has(403, "forbidden")
     }
 
+    /// The cloud says this of a zone that a policy forbids, and of one that does not exist.
+    pub fn denies_location(&self) -> bool {
+        self.status == 403 && self.words.contains("Permission denied on 'locations/")
+    }
+
     /// Whether the project or the zone does not exist. Only the words tell that from other errors.
     pub fn is_nowhere(&self, project: &str) -> bool {
         (self.is_not_found() && self.words.contains(&format!("'projects/{project}'")))
@@ -86,7 +100,7 @@ impl Refusal {
 
     /// Whether an insert that met this would always meet it.
     pub fn is_permanent(&self) -> bool {
-        (400..500).contains(&self.status)
+        PERMANENT_STATUSES.contains(&self.status)
             && !self.is_throttled
             && !self.codes.is_empty()
             && self.codes.iter().all(|code| PERMANENT.contains(&code.as_str()))
@@ -107,6 +121,17 @@ impl Refusal {
         } else {
             ProviderError::Unavailable(words)
         }
+    }
+}
+
+/// The cloud quotes what it refuses, as in `Invalid value for field 'a': 'value'. Why.` User data is left out.
+fn message(error: &Value) -> String {
+    let said = error["message"].as_str().unwrap_or_default();
+    match said.split_once(": '") {
+        Some((field, rest)) if SECRET_FIELDS.iter().any(|secret| field.contains(secret)) => {
+            format!("{field}.{}", rest.rsplit_once("'.").map_or("", |(_, why)| why))
+        }
+        _ => said.to_owned(),
     }
 }
 

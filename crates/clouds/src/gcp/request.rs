@@ -15,7 +15,6 @@ use crate::Context;
 use crate::context::{CLUSTER_MARK, MACHINE_MARK};
 
 const DEFAULT_USER_DATA: &str = "worker-user-data";
-const DEFAULT_MACHINE_TYPE: &str = "n1-standard-4";
 const DEFAULT_DISK_TYPE: &str = "pd-standard";
 const OS_LABEL: &str = "machine.openshift.io/os-id";
 
@@ -76,7 +75,7 @@ impl Order<'_> {
         };
         crate::spec::without_nulls(&json!({
             "name": place.name,
-            "machineType": self.zonal("machineTypes", or(&spec.machine_type, DEFAULT_MACHINE_TYPE)),
+            "machineType": self.zonal("machineTypes", spec.machine_type()),
             "canIpForward": spec.can_ip_forward,
             "deletionProtection": spec.deletion_protection,
             "labels": self.labels(&spec.labels),

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+const DEFAULT_MACHINE_TYPE: &str = "n1-standard-4";
+
 /// Its project and credentials are read by [`super::place`], and are here only to have their shape checked.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -128,6 +130,10 @@ pub(super) const TECHNOLOGIES: [(&str, &str); 3] = [
 ];
 
 impl Spec {
+    pub fn machine_type(&self) -> &str {
+        if self.machine_type.is_empty() { DEFAULT_MACHINE_TYPE } else { &self.machine_type }
+    }
+
     pub fn is_spot(&self) -> bool {
         self.provisioning_model == "Spot"
     }

@@ -30,6 +30,8 @@ pub struct Engine {
     pub inserts: Vec<Value>,
     /// The status, code and message with which those that end from now on fail, leaving their disks.
     pub insert_failure: Option<(u16, String, String)>,
+    /// Whether those failures leave the instance too, stopped.
+    pub keeps_failed_instances: bool,
     /// Answers that are given to any request whose method and path, with a space between, hold their text.
     pub overrides: Vec<(String, Response)>,
     running: Vec<(String, Instant, Effect)>,
@@ -47,6 +49,7 @@ impl Engine {
                 json!({}),
             );
         }
+        ZONES.into_iter().for_each(|zone| engine.offer_machine_types(zone));
         engine.put(&format!("{REGION}/targetPools/lab-api"), json!({}));
         let group = format!("{ZONE}/instanceGroups/lab-master-us-central1-a");
         engine.put(&group, json!({}));
@@ -105,6 +108,9 @@ impl Engine {
             ["projects", PROJECT, "aggregated", "instances"] if request.method == "GET" => {
                 return self.aggregate(request);
             }
+            ["projects", PROJECT, "zones"] if request.method == "GET" => {
+                return page(request, ZONES.map(|name| json!({"name": name})).into());
+            }
             ["projects", PROJECT, "zones", zone, ..] if !ZONES.contains(&zone) => {
                 return Err(invalid("zone", &format!("'{zone}'. Unknown zone.")));
             }
@@ -114,7 +120,7 @@ impl Engine {
         let parent = path.rsplit_once('/').unwrap().0;
         match (request.method.as_str(), rest) {
             ("GET", ["operations" | "disks"]) => page(request, self.under(&format!("{path}/"))),
-            ("GET", ["instances" | "targetPools" | "backendServices", _]) => {
+            ("GET", ["instances" | "targetPools" | "backendServices" | "machineTypes", _]) => {
                 only_parameters(request, &[])?;
                 self.get(path)
             }

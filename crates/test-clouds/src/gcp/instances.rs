@@ -17,6 +17,15 @@ const MACHINE_TYPES: [&str; 4] = ["n1-standard-4", "n2-standard-4", "n2d-standar
 const DISK_TYPES: [&str; 3] = ["pd-standard", "pd-balanced", "pd-ssd"];
 
 impl Engine {
+    pub(super) fn offer_machine_types(&mut self, zone: &str) {
+        for name in MACHINE_TYPES {
+            let memory = if name.starts_with("n1-") { 15360 } else { 16384 };
+            let architecture = if name == ARM_TYPE { "ARM64" } else { "X86_64" };
+            let offer = json!({"guestCpus": 4, "memoryMb": memory, "architecture": architecture});
+            self.put(&format!("projects/{PROJECT}/zones/{zone}/machineTypes/{name}"), offer);
+        }
+    }
+
     pub(super) fn insert_instance(
         &mut self,
         zone: &str,
@@ -41,7 +50,12 @@ impl Engine {
             let mismatch =
                 is_arm.then(|| (400, "INVALID_USAGE".into(), format!("The {WRONG_ARCHITECTURE}.")));
             if let Some(failure) = mismatch.or_else(|| engine.insert_failure.clone()) {
-                engine.remove_instance(&path, false);
+                match engine.resources.get_mut(&path) {
+                    Some(instance) if engine.keeps_failed_instances => {
+                        instance["status"] = "TERMINATED".into()
+                    }
+                    _ => engine.remove_instance(&path, false),
+                }
                 return Err(failure);
             }
             let Some(instance) = engine.resources.get_mut(&path) else { return Ok(()) };
@@ -120,7 +134,7 @@ impl Engine {
     pub(super) fn delete_instance(&mut self, path: &str) -> Result<Effect, Response> {
         let instance = self.get(path)?;
         if instance["deletionProtection"] == true {
-            return Err(invalid("resource", "It cannot be deleted while it is protected against deletion."));
+            return Err(error(400, "invalidResourceUsage", "It is protected against deletion."));
         }
         if instance["status"] == "PROVISIONING" {
             return Err(error(400, "resourceNotReady", &format!("The resource '{path}' is not ready")));

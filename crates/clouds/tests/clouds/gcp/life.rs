@@ -69,7 +69,10 @@ async fn only_what_can_never_work_fails_a_machine() {
     let lab = Lab::new();
     let at_once = [
         (400, "invalid", "Invalid"),
+        (400, "invalidResourceUsage", "Invalid"),
         (404, "notFound", "Invalid"),
+        (413, "fieldSizeTooLarge", "Invalid"),
+        (401, "required", "Unavailable"),
         (400, "resourceNotReady", "Pending"),
         (400, "kmsPermissionDenied", "Unavailable"),
         (403, "forbidden", "Unavailable"),
@@ -96,6 +99,7 @@ async fn only_what_can_never_work_fails_a_machine() {
     let later = [
         (400, "INVALID_FIELD_VALUE", "Invalid"),
         (400, "IP_SPACE_EXHAUSTED", "Unavailable"),
+        (404, "RESOURCE_NOT_FOUND", "Unavailable"),
         (400, "SOMETHING_NEW", "Unavailable"),
         (403, "RESOURCE_OPERATION_RATE_EXCEEDED", "Throttled"),
     ];
@@ -103,6 +107,48 @@ async fn only_what_can_never_work_fails_a_machine() {
         fail_inserts(&lab, status, code);
         assert_error(&lab.failure(&lab.machine(number, json!({}))).await, class, code);
     }
+}
+
+#[tokio::test]
+async fn an_instance_that_failed_to_start_makes_way_for_another_attempt() {
+    let lab = Lab::new();
+    let machine = lab.machine(1, json!({}));
+    lab.cloud.engine().keeps_failed_instances = true;
+    fail_inserts(&lab, 400, "UNSUPPORTED_OPERATION");
+    assert_error(&lab.failure(&machine).await, "Unavailable", "UNSUPPORTED_OPERATION");
+    assert_eq!(lab.cloud.inventory(), [""; 0]);
+    lab.cloud.engine().insert_failure = None;
+    assert_error(&lab.failure(&machine).await, "Unavailable", "again, after a failure");
+    let machine = lab.create(machine).await;
+    assert_eq!(lab.provider.find(&machine).await.unwrap().unwrap().state, "RUNNING");
+}
+
+#[tokio::test]
+async fn user_data_that_the_cloud_quotes_is_left_out() {
+    let lab = Lab::new();
+    for field in ["resource", "resource.metadata", "resource.metadata.items[0].value"] {
+        let said =
+            format!("Invalid value for field '{field}': '{{\"value\": \"a: 'hush'. hush\"}}'. Too odd.");
+        lab.cloud.engine().overrides = vec![("POST".into(), error(400, "invalid", &said))];
+        let refusal = lab.failure(&lab.machine(1, json!({}))).await;
+        assert_error(&refusal, "Invalid", &format!("field '{field}'. Too odd."));
+        assert!(!refusal.to_string().contains("hush"));
+    }
+}
+
+#[tokio::test]
+async fn a_denied_zone_is_taken_as_empty_only_if_the_project_has_no_such_zone() {
+    let lab = Lab::new();
+    let deny = |zone: &str| {
+        let said = format!("Permission denied on 'locations/{zone}' (or it may not exist).");
+        lab.cloud.engine().overrides = vec![(format!("/zones/{zone}/"), error(403, "forbidden", &said))];
+        lab.machine(1, json!({"zone": zone}))
+    };
+    let mistyped = deny("us-central1-z");
+    assert_error(&lab.failure(&mistyped).await, "Unavailable", "or it may not exist");
+    lab.delete(&mistyped).await;
+    let forbidden = deny("us-central1-a");
+    assert_error(&lab.provider.find(&forbidden).await.unwrap_err(), "Unavailable", "Permission denied");
 }
 
 #[tokio::test]

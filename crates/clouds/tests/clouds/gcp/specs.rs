@@ -1,7 +1,9 @@
 //! What a spec asks of the cloud, and the specs that are refused.
 
+use drover_machines::Capacity;
 use drover_manifest::FieldPath;
 use drover_test_clouds::TestCloud;
+use drover_test_clouds::gcp::ZONE;
 use serde_json::{Value, json};
 
 use super::{CLUSTER, Lab, assert_error, labelled, with};
@@ -134,6 +136,36 @@ async fn the_least_spec_gets_openshifts_defaults_even_for_windows_and_the_longes
         json!({"preemptible": true, "onHostMaintenance": "TERMINATE", "automaticRestart": false})
     );
     assert_eq!(insert.get("shieldedInstanceConfig"), None);
+}
+
+#[tokio::test]
+async fn capacity_comes_from_the_machine_type_and_the_specs_gpus() {
+    let lab = Lab::new();
+    let cards = json!([{"guestAcceleratorType": "nvidia-tesla-a100", "guestAcceleratorCount": 2}]);
+    for (name, offer) in [
+        ("a2-highgpu-2g", json!({"guestCpus": 24, "memoryMb": 174_080, "accelerators": cards})),
+        ("c4a-standard-1", json!({"guestCpus": 1, "memoryMb": 4096})),
+    ] {
+        lab.cloud.engine().put(&format!("{ZONE}/machineTypes/{name}"), offer);
+    }
+    let capacity = async |fields| {
+        let mut like = lab.machine(0, fields);
+        (like.metadata.name, like.metadata.uid, like.metadata.labels) = (None, None, None);
+        lab.provider.capacity(&like).await
+    };
+    let cases = [
+        (json!({}), 4, 16384, 0, "amd64"),
+        (json!({"machineType": "", "gpus": [{"type": "nvidia-tesla-t4"}]}), 4, 15360, 1, "amd64"),
+        (json!({"machineType": "t2a-standard-4"}), 4, 16384, 0, "arm64"),
+        (json!({"machineType": "c4a-standard-1"}), 1, 4096, 0, "arm64"),
+        (json!({"machineType": "a2-highgpu-2g"}), 24, 174_080, 2, "amd64"),
+    ];
+    for (fields, cpus, memory_mib, gpus, architecture) in cases {
+        let expected = Capacity { cpus, memory_mib, gpus, architecture: Some(architecture.into()) };
+        assert_eq!(capacity(fields).await, Ok(Some(expected)));
+    }
+    assert_error(&capacity(json!({"machineType": "n9-huge"})).await.unwrap_err(), "Invalid", "notFound");
+    assert_error(&capacity(json!({"machineType": "../a"})).await.unwrap_err(), "Invalid", "is not a name");
 }
 
 #[test]
