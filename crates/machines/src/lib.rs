@@ -6,4 +6,4 @@ pub mod machine;
 mod provider;
 pub mod set;
 
-pub use provider::{Instance, Marked, Provider, ProviderError, Providers};
+pub use provider::{Capacity, Instance, Marked, Provider, ProviderError, Providers};

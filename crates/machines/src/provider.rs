@@ -41,6 +41,19 @@ pub struct Marked {
     pub machine_uid: String,
 }
 
+/// What one instance offers, which the cluster autoscaler must know of a set that has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Capacity {
+    /// Its virtual CPUs.
+    pub cpus: u32,
+    /// Its memory.
+    pub memory_mib: u64,
+    /// Its GPUs.
+    pub gpus: u32,
+    /// As the label `kubernetes.io/arch` has it, such as `amd64` or `arm64`.
+    pub architecture: Option<String>,
+}
+
 /// Why a provider did not do something, in its own words.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ProviderError {
@@ -105,6 +118,12 @@ pub trait Provider: Send + Sync {
     /// `providerSpec` count. Such a machine, given an instance's name, UID and ID, can find it and delete it whole.
     async fn survey(&self, _like: &Machine) -> Result<Vec<Marked>, ProviderError> {
         Ok(Vec::new())
+    }
+
+    /// What the instance of such a machine would offer, if the provider can say. Only the machine's namespace and
+    /// `providerSpec` count.
+    async fn capacity(&self, _like: &Machine) -> Result<Option<Capacity>, ProviderError> {
+        Ok(None)
     }
 }
 
