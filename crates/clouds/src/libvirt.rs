@@ -17,9 +17,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_api::machine::Machine;
-use drover_machines::{Instance, Marked, Provider, ProviderError};
+use drover_machines::{Capacity, Instance, Marked, Provider, ProviderError};
 use serde_json::Value;
 
+use self::config::Config;
 pub(crate) use self::config::validate;
 use self::domain::Domain;
 use self::host::Host;
@@ -144,5 +145,13 @@ impl Provider for Libvirt {
             }
         }
         Ok(marked)
+    }
+
+    /// The architecture is the host's, which a spec does not tell.
+    async fn capacity(&self, like: &Machine) -> Result<Option<Capacity>, ProviderError> {
+        spec::require_valid(like, validate)?;
+        let config: Config = spec::of(like)?;
+        let (cpus, memory_mib) = (config.domain_vcpu.into(), config.domain_memory.into());
+        Ok(Some(Capacity { cpus, memory_mib, gpus: 0, architecture: None }))
     }
 }

@@ -48,9 +48,7 @@ pub(super) async fn leftovers(host: &Host, spec: &Value) -> Result<Vec<Leftover>
     }
     let mut macs: Vec<_> = identities.iter().map(Identity::mac).collect();
     if let (Some(identity), Some((_, xml)), None) = (&host.claim.domain, &described, marks) {
-        for name in identity.upstream_volumes() {
-            volumes.extend(storage::listed(table, &name)?.filter(|path| mentions(xml, path)).map(|_| name));
-        }
+        volumes.extend(made_by_upstream(identity, table, xml, spec)?);
         macs.extend(attachment.map(|(_, mac)| mac.to_owned()).filter(|mac| *mac != identity.mac()));
     }
 
@@ -69,8 +67,47 @@ pub(super) async fn leftovers(host: &Host, spec: &Value) -> Result<Vec<Leftover>
     Ok(found)
 }
 
+/// The volumes that have upstream's names and that the domain uses, except one that the user supplied.
+fn made_by_upstream(
+    identity: &Identity,
+    table: &str,
+    xml: &str,
+    spec: &Value,
+) -> Result<Vec<String>, ProviderError> {
+    let supplied = spec["ignKey"].as_str().filter(|_| spec["ignition"].is_null());
+    let mut volumes = Vec::new();
+    for name in identity.upstream_volumes() {
+        let Some(path) = storage::listed(table, &name)? else { continue };
+        if mentions(xml, path) && supplied.is_none_or(|key| key != name && key != path) {
+            volumes.push(name);
+        }
+    }
+    Ok(volumes)
+}
+
 /// As a disk's file, or at the end of qemu's option for fw_cfg.
 fn mentions(xml: &str, path: &str) -> bool {
     let path = quick_xml::escape::escape(path);
     xml.contains(&format!("file='{path}'")) || xml.contains(&format!(",file={path}'"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_config_that_the_user_supplied_is_kept_even_under_upstreams_name() {
+        let identity = Identity { name: "a".into(), uuid: "u".into() };
+        let table = " a  /p/a\n a.ignition  /p/a.ignition\n a_cloud-init  /p/a_cloud-init";
+        let xml = "<source file='/p/a'/><qemu:arg value='name=opt/com.coreos/config,file=/p/a.ignition'/>";
+        for (spec, expected) in [
+            (json!({"ignKey": "a.ignition", "ignition": {"userDataSecret": "s"}}), "a a.ignition"),
+            (json!({"ignKey": "a.ignition"}), "a"),
+            (json!({"ignKey": "/p/a.ignition"}), "a"),
+        ] {
+            assert_eq!(made_by_upstream(&identity, table, xml, &spec).unwrap().join(" "), expected, "{spec}");
+        }
+    }
 }

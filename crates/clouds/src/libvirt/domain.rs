@@ -104,6 +104,10 @@ impl Domain {
         self.metadata.marks.as_ref()
     }
 
+    pub fn networks(&self) -> impl Iterator<Item = &str> {
+        self.devices.interface.iter().filter_map(|interface| interface.source.network.as_deref())
+    }
+
     /// The network and MAC address of its first interface. Any others were added by hand.
     pub fn attachment(&self) -> Option<(&str, &str)> {
         let interface = self.devices.interface.first()?;

@@ -76,12 +76,23 @@ impl Host {
 
     pub async fn instance(&self, identity: &Identity) -> Result<Instance, ProviderError> {
         let state = Command::on("domstate", &identity.uuid);
-        if !self.is_active(identity) {
-            let [state] = self.virsh.each([state]).await?;
-            return Ok(domain::instance(identity, &state, &[]));
+        if self.is_active(identity) {
+            let leases = Command::on("domifaddr --source lease", &identity.uuid);
+            match self.virsh.each([state.clone(), leases]).await {
+                Ok([state, leases]) => {
+                    return Ok(domain::instance(identity, &state, &domain::leased(&leases)));
+                }
+                // Then libvirt will never tell its leases, and it must still be found to be deleted.
+                Err(_) if self.has_lost_a_network().await? => {}
+                Err(error) => return Err(error),
+            }
         }
-        let [state, leases] =
-            self.virsh.each([state, Command::on("domifaddr --source lease", &identity.uuid)]).await?;
-        Ok(domain::instance(identity, &state, &domain::leased(&leases)))
+        let [state] = self.virsh.each([state]).await?;
+        Ok(domain::instance(identity, &state, &[]))
+    }
+
+    async fn has_lost_a_network(&self) -> Result<bool, ProviderError> {
+        let Some((domain, _)) = self.domain().await? else { return Ok(false) };
+        Ok(domain.networks().any(|network| self.layers(network).is_empty()))
     }
 }

@@ -75,9 +75,15 @@ impl Layer {
 impl Subnet {
     fn range(&self) -> Option<Ipv4Net> {
         let IpAddr::V4(address) = self.address else { return None };
+        // With neither a netmask nor a prefix, libvirt goes by the address's class.
+        let natural = match address.octets() {
+            [0..128, ..] => 8,
+            [128..192, ..] => 16,
+            _ => 24,
+        };
         match self.netmask {
             Some(netmask) => Ipv4Net::with_netmask(address, netmask).ok(),
-            None => Ipv4Net::new(address, self.prefix.unwrap_or(24)).ok(),
+            None => Ipv4Net::new(address, self.prefix.unwrap_or(natural)).ok(),
         }
     }
 }
@@ -121,7 +127,7 @@ pub(super) fn reserve(
     }
     let begun = layers.iter().find_map(|(_, each)| each.reservation(&mac));
     let reservation = begun.map_or_else(|| choose(layers, leases, range), Ok).map_err(fault)?;
-    // libvirt refuses a name that starts with a digit.
+    // Older libvirt refuses a name that starts with a digit, and dnsmasq takes one such as `1h` for a lease time.
     let is_named = identity.name.starts_with(|first: char| first.is_ascii_alphabetic());
     let name = if is_named { format!(" name='{}'", escape(&identity.name)) } else { String::new() };
     let command = Command::new(match lacking[..] {
@@ -186,6 +192,14 @@ mod tests {
         assert_eq!(chosen("192.0.2.128/25", 0..0), Ok((2, "192.0.2.179".into())));
         assert_eq!(chosen("192.0.2.0/26", 53..63), Err("has no free address in 192.0.2.0/26".into()));
         assert!(chosen("203.0.113.0/24", 0..0).unwrap_err().contains("has the subnet 192.0.2.0/24"));
+    }
+
+    #[test]
+    fn a_subnet_without_a_prefix_or_netmask_is_as_large_as_its_class() {
+        for (address, prefix) in [("10.0.0.1", 8), ("172.16.0.1", 16), ("192.0.2.1", 24)] {
+            let served = layers(&format!("<ip address='{address}'/>"))[0].1.served();
+            assert_eq!(served.unwrap().1.prefix_len(), prefix, "{address}");
+        }
     }
 
     #[test]

@@ -94,8 +94,10 @@ impl Virsh {
             .args(["--quiet", "--connect", self.0.as_str(), script])
             .env_clear()
             .envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-            // Without the second, a session's URI would start a daemon here.
-            .envs([("LC_ALL", "C"), ("LIBVIRT_AUTOSTART", "0")])
+            // In plain `C`, tables garble a path that is not ASCII.
+            .env("LC_ALL", "C.UTF-8")
+            // Or a session's URI would start a daemon here.
+            .env("LIBVIRT_AUTOSTART", "0")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

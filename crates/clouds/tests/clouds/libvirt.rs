@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_clouds::{Hub, Settings, libvirt};
-use drover_machines::{Provider, ProviderError, contract};
+use drover_machines::{Capacity, Provider, ProviderError, contract};
 use drover_manifest::FieldPath;
 use serde_json::{Value, json};
 
@@ -110,6 +110,14 @@ async fn a_machine_with_a_refused_uri_fails_and_can_be_deleted_unless_it_had_a_d
         machine.spec.provider_id = Some("libvirt:///a".into());
         assert!(matches!(provider.find(&machine).await, Err(ProviderError::Unavailable(_))));
     }
+}
+
+#[tokio::test]
+async fn the_capacity_is_read_from_a_valid_spec_without_asking_the_host() {
+    let capacity = async |changes| provider(false).capacity(&machine(1, spec(&changes))).await;
+    let expected = Capacity { cpus: 4, memory_mib: 8192, gpus: 0, architecture: None };
+    assert_eq!(capacity(json!({})).await, Ok(Some(expected)));
+    assert!(matches!(capacity(json!({"domainVcpu": 0})).await, Err(ProviderError::Invalid(_))));
 }
 
 #[tokio::test]

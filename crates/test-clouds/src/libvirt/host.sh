@@ -2,12 +2,14 @@
 # host.sh DIRECTORY: the first process of new network, mount and process namespaces. It runs libvirtd as `nobody`, with
 # its socket in DIRECTORY/run/libvirt. When its input ends so does it, and the kernel then ends all the rest.
 set -eu
-cd "$1"
+[ $$ = 1 ] || { echo "host.sh runs only in namespaces of its own" >&2; exit 1; }
+cd "${1:?}"
 qemu=$(realpath "$(command -v qemu-system-x86_64)")
 
+# Until /run is covered, mount would keep its records in the machine's own.
+for directory in /run /var/lib /dev/net; do mount --no-mtab -t tmpfs tmpfs $directory; done
 # libvirt sets no sysctl that it cannot see.
 mount -t tmpfs -o ro tmpfs /proc/sys/net
-for directory in /run /var/lib /dev/net; do mount -t tmpfs tmpfs $directory; done
 mknod -m 666 /dev/net/tun c 10 200
 # The guests are emulated on every machine alike.
 install -m 0 /dev/null /run/no-kvm

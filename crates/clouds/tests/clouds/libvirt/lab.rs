@@ -81,6 +81,17 @@ async fn only_what_is_a_machines_own_is_replaced_or_deleted() {
     odd_names_stay_text_and_a_shared_config_is_kept(&cloud, provider).await;
     upstreams_domain_is_left_alone_until_its_machine_is_taken_over(&cloud, provider).await;
     assert_documents_fit_schemas(&cloud);
+    a_domain_whose_network_was_removed_is_found_and_deleted(&cloud, provider).await;
+}
+
+async fn a_domain_whose_network_was_removed_is_found_and_deleted(cloud: &Libvirt, provider: &dyn Provider) {
+    let machine = machine(5, cloud.provider_spec());
+    let made = provider.create(&machine).await.unwrap();
+    cloud.virsh("net-destroy lab; net-undefine lab");
+    assert_eq!(provider.find(&machine).await.unwrap(), Some(made));
+    contract::delete(provider, &machine).await.unwrap();
+    let left = cloud.virsh("list --all --name; vol-list default");
+    assert!(!left.contains("lab-worker-5"), "{left}");
 }
 
 fn volume_of(machine: &Machine, extension: &str) -> String {
