@@ -108,7 +108,8 @@ impl Input {
 
     fn of(manifests: Vec<Manifest>, diagnostics: Diagnostics, scope: Scope) -> Self {
         let mut input = Self { diagnostics, ..Self::default() };
-        let known = if scope == Scope::Rendered { OwnKinds::new().0 } else { NodeKinds::new().0 };
+        let known =
+            if scope == Scope::Rendered { OwnKinds::new().0 } else { known_kinds(&[Subsystem::Nodes]) };
         let mut places = HashMap::new();
         for manifest in manifests {
             let (mut value, mut findings) = (manifest.value().clone(), Vec::new());
@@ -252,16 +253,20 @@ impl Known {
     }
 }
 
-/// MachineConfigs and their pools, for `check`.
-pub struct NodeKinds(Vec<Known>);
+const MACHINE_KINDS: [&str; 3] = ["Machine", "MachineSet", "MachineHealthCheck"];
 
-impl NodeKinds {
+/// The kinds of nodes and machines that users write, for `check`.
+pub struct CheckedKinds(Vec<Known>);
+
+impl CheckedKinds {
     pub fn new() -> Self {
-        Self(known_kinds(&[Subsystem::Nodes]))
+        let mut machines = known_kinds(&[Subsystem::Machines]);
+        machines.retain(|known| MACHINE_KINDS.contains(&known.kind.as_str()));
+        Self(known_kinds(&[Subsystem::Nodes]).into_iter().chain(machines).collect())
     }
 }
 
-impl drover_render::Validator for NodeKinds {
+impl drover_render::Validator for CheckedKinds {
     fn kinds(&self) -> Vec<&str> {
         self.0.iter().map(|known| known.kind.as_str()).collect()
     }
@@ -276,6 +281,10 @@ impl drover_render::Validator for NodeKinds {
             .find(|known| known.is_of(object))
             .map(|known| {
                 let mut findings = Input::default().admit(known, &mut object.clone());
+                // The repository may be for OpenShift, which has providers that drover lacks.
+                findings.retain(|each| {
+                    each.is_error() || !each.field.to_string().ends_with("providerSpec.value.kind")
+                });
                 findings.extend(
                     object["metadata"]["name"]
                         .as_str()

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::render::Repository;
 use super::{Format, Outcome};
-use crate::input::NodeKinds;
+use crate::input::CheckedKinds;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { repository, output }: Arguments) -> anyhow::Result<Outcome> {
     let Report { kustomizations, objects, mut diagnostics } =
-        repository.renderer()?.check(&repository.paths, &NodeKinds::new());
+        repository.renderer()?.check(&repository.paths, &CheckedKinds::new());
     if repository.strict {
         diagnostics.make_strict();
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::objects::{config, file_config, site};
+use crate::support::objects::{config, file_config, machine_set, site};
 use crate::support::{Scratch, assert_has, drover, run};
 
 /// Each fault as `severity file:line message`.
@@ -92,6 +92,27 @@ fn a_machine_config_is_validated_once_in_its_own_file_however_it_is_embedded() {
             "sites/extra-manifest/slip.yaml:13"
         ]
     );
+}
+
+#[test]
+fn sets_and_health_checks_are_validated_as_they_are_built_whoever_provides_their_machines() {
+    let (scratch, mut set) = (Scratch::repository(), machine_set("worker", 1));
+    let mut check =
+        json!({"apiVersion": set["apiVersion"], "kind": "MachineHealthCheck", "metadata": {"name": "a"}});
+    check["spec"] = json!({"selector": set["spec"]["selector"], "maxUnhealthy": "half"});
+    scratch.save("check.yaml", &check);
+    set["metadata"]["annotations"] = json!({"drover.dev/update-strategy": "Rolling"});
+    set["spec"]["template"]["spec"]["providerSpec"]["value"] = json!({"kind": "VSphereMachineProviderSpec"});
+    scratch.save("sets/set.yaml", &set);
+    set["spec"] = json!({"replicas": 2});
+    scratch.save("sets/patch.yaml", &set);
+    scratch.write("sets/kustomization.yaml", "resources: [set.yaml]\npatches: [{path: patch.yaml}]");
+
+    let mut found = faults(&scratch, 2);
+    found.sort_by_key(|fault| fault.contains("strategy"));
+    assert_eq!(found.len(), 2, "{found:#?}");
+    assert_has(&found[0], "`maxUnhealthy` must be");
+    assert_has(&found[1], "unknown strategy `Rolling`");
 }
 
 #[test]
