@@ -1,16 +1,20 @@
 //! A watched copy of every object of one kind.
 
+mod retry;
+
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use futures::StreamExt;
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 
+use self::retry::Retry;
 use crate::Kind;
 
 /// An object's namespace, empty if it has none, and name.
@@ -54,6 +58,7 @@ pub struct Cache<K> {
     listeners: RwLock<Vec<Listener<K>>>,
     waiters: Mutex<HashMap<Key, Vec<Weak<Notify>>>>,
     listed: watch::Sender<bool>,
+    is_current: AtomicBool,
 }
 
 struct Entry<K> {
@@ -83,6 +88,7 @@ impl<K: Kind> Cache<K> {
             listeners: RwLock::default(),
             waiters: Mutex::default(),
             listed: watch::Sender::new(false),
+            is_current: AtomicBool::new(false),
         }
     }
 
@@ -97,21 +103,31 @@ impl<K: Kind> Cache<K> {
 
     pub(crate) fn start(api: Api<K>, config: watcher::Config) -> Arc<Self> {
         let cache = Arc::new(Self::new());
-        let weak = Arc::downgrade(&cache);
-        tokio::spawn(async move {
-            let mut events = watcher::watcher(api, config).default_backoff().boxed();
-            let mut listing = BTreeMap::new();
-            while let Some((event, cache)) = events.next().await.zip(weak.upgrade()) {
-                match event {
-                    Ok(event) => cache.take(event, &mut listing),
-                    Err(error) => {
-                        watch_complaint(&error)
-                            .inspect(|cause| tracing::warn!("cannot watch {}: {cause}", K::plural(&())));
-                    }
-                }
-            }
-        });
+        tokio::spawn(Self::follow(Arc::downgrade(&cache), api, config));
         cache
+    }
+
+    async fn follow(weak: Weak<Self>, api: Api<K>, config: watcher::Config) {
+        let afresh = || watcher::watcher(api.clone(), config.clone()).boxed();
+        let (mut events, mut listing, mut retry) = (afresh(), BTreeMap::new(), Retry::default());
+        while let Some((event, cache)) = events.next().await.zip(weak.upgrade()) {
+            let Err(error) = event.map(|event| cache.take(event, &mut listing)) else { continue };
+            if let Some(cause) = watch_complaint(&error).filter(|_| retry.may_warn(Instant::now())) {
+                tracing::warn!("cannot watch {}: {cause}", K::plural(&()));
+            }
+            // A stream that broke is resumed. After worse, only a list shows that the cache has caught up.
+            if !matches!(error, watcher::Error::WatchFailed(_)) {
+                cache.is_current.store(false, Ordering::Relaxed);
+                events = afresh();
+            }
+            let is_expired = matches!(&error, watcher::Error::WatchError(status) if status.code == 410);
+            tokio::time::sleep(retry.after(is_expired, Instant::now())).await;
+        }
+    }
+
+    /// False from when its watch fails until it has listed again. Meanwhile, what it holds may be long out of date.
+    pub fn is_current(&self) -> bool {
+        self.is_current.load(Ordering::Relaxed)
     }
 
     /// Waits for the first complete list. Until then, absence means nothing.
@@ -183,6 +199,7 @@ impl<K: Kind> Cache<K> {
                     self.objects.read().keys().filter(|key| !listing.contains_key(key)).cloned().collect();
                 std::mem::take(listing).into_values().for_each(|object| self.store(object));
                 gone.iter().for_each(|key| self.remove(key));
+                self.is_current.store(true, Ordering::Relaxed);
                 self.listed.send_replace(true);
             }
         }

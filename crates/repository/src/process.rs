@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use drover_manifest::printable;
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
@@ -51,8 +52,13 @@ pub(crate) fn run(
     limit: Duration,
     tidy: impl Fn(&str) -> String,
 ) -> Result<Vec<u8>, Error> {
-    // Not pipes, which a daemon that git leaves behind, such as ssh's master, would hold open.
-    run_into([tempfile::tempfile()?, tempfile::tempfile()?], command, step, limit, tidy)
+    run_into([capture()?, capture()?], command, step, limit, tidy)
+}
+
+/// Not a pipe, which a daemon that git leaves behind, such as ssh's master, would hold open. And not on a disk, where
+/// lack of room would lose a complaint, or cut short the objects of a program that does not check its writes.
+fn capture() -> io::Result<File> {
+    Ok(memfd_create("output", MemfdFlags::CLOEXEC)?.into())
 }
 
 /// Like [`run`], for a program that gives the cause of a failure on its standard output.
@@ -62,7 +68,7 @@ pub(crate) fn run_merged(
     limit: Duration,
     tidy: impl Fn(&str) -> String,
 ) -> Result<Vec<u8>, Error> {
-    let both = tempfile::tempfile()?;
+    let both = capture()?;
     run_into([both.try_clone()?, both], command, step, limit, tidy)
 }
 

@@ -9,8 +9,9 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use self::monitoring::LISTENERS;
-use self::relay::is_watch;
+use self::relay::{Filter, is_watch};
 use self::rig::{BRIEF_LEASE, LONG_LEASE, PARTS, Replica, Rig, makes_machine};
+use crate::support::objects::file_config;
 use crate::support::{Scratch, assert_has, until};
 
 /// One test, since a control plane for each fault would take several times as long.
@@ -47,6 +48,7 @@ fn every_fault_converges_with_no_duplicate_machine_no_wrong_prune_and_no_breach_
         "lost the lease default/apart: it was not renewed within 12 s",
     );
     monitoring::check(&rig, &leader, &standby);
+    only_the_watch_of_nodes_fails(&rig, &leader);
     let writes = Vec::from_iter(standby.link.seen().asked.into_iter().filter(|line| is_update(line)));
     assert_eq!(writes, [""; 0], "a standby changes nothing");
 
@@ -133,6 +135,25 @@ fn a_spoke_is_unreachable(rig: &mut Rig, leader: &Replica) {
     rig.until_synced("hub");
     rig.spoke.mend();
     rig.until_converged();
+}
+
+/// The leader hears of a new config, but could not know if all the nodes that its pool can spare were out already.
+fn only_the_watch_of_nodes_fails(rig: &Rig, leader: &Replica) {
+    let (kubectl, before) = (&rig.fleet.kubectl, leader.link.seen().asked.len());
+    let count =
+        |filter: Filter| leader.link.seen().asked[before..].iter().filter(|line| filter(line)).count();
+    let reads_nodes: Filter = |request| request.starts_with("GET /api/v1/nodes?");
+    leader.link.refuse(reads_nodes);
+    until(|| count(reads_nodes), |tries| *tries > 1);
+    rig.fleet.retarget("worker", || kubectl.create(&[file_config("blind", "/etc/blind", "")]));
+    until(
+        || kubectl.get("mcp/worker"),
+        |pool| pool["status"]["observedGeneration"] == pool["metadata"]["generation"],
+    );
+    let updates_node: Filter = |request| request.starts_with("PATCH /api/v1/nodes/");
+    assert_eq!(count(updates_node), 0);
+    leader.link.mend();
+    until(|| count(updates_node), |started| *started > 0);
 }
 
 #[test]

@@ -25,6 +25,9 @@ const POOLS_AT_ONCE: usize = 4;
 /// A window opens by the wall clock, which may be set while a timer runs.
 const LONGEST_TIMER: Duration = Duration::from_secs(60);
 
+/// Nothing announces that a cache has caught up, if nothing had changed.
+const WHILE_BLIND: Duration = Duration::from_millis(500);
+
 pub(super) async fn run(cluster: &Cluster) {
     let (pools, configs) = (cluster.cache::<MachineConfigPool>(), cluster.cache::<MachineConfig>());
     let nodes = cluster.cache::<Node>();
@@ -86,6 +89,8 @@ async fn pass(
     };
     let Published { mut pool, report, settles_in } = publisher.publish(cluster, &pool, syncing).await?;
 
+    // Without these watches, nodes may be down or the pool paused, unseen.
+    let is_blind = !pools.is_current() || !cluster.cache::<Node>().is_current();
     let memberships = Memberships::new(pools.list().iter().map(Arc::as_ref));
     let (mut members, mut contested) = (Vec::new(), Vec::new());
     for node in cluster.cache::<Node>().list() {
@@ -106,7 +111,7 @@ async fn pass(
         (pools::target(&pool), pools::max_unavailable(&pool, nodes.len()))
     {
         // A node that started on the old target now would have to reboot again.
-        let paused = pool.spec.paused == Some(true) || report.is_settling || syncing.is_some();
+        let paused = pool.spec.paused == Some(true) || report.is_settling || syncing.is_some() || is_blind;
         decision = rollout::decide_when(closure.is_none(), Goal { config, max_unavailable, paused }, &nodes);
         for chosen in &decision.start {
             let Some(node) = members.iter().find(|node| node.name_any() == chosen.name) else { continue };
@@ -142,7 +147,12 @@ async fn pass(
         Some(Closure::Window(Some(next))) => Some(next.duration_since(now).unsigned_abs().min(LONGEST_TIMER)),
         _ => None,
     };
-    Ok(settles_in.or(syncing).or(opens_in).map_or(Next::OnChange, Next::After))
+    Ok(is_blind
+        .then_some(WHILE_BLIND)
+        .or(settles_in)
+        .or(syncing)
+        .or(opens_in)
+        .map_or(Next::OnChange, Next::After))
 }
 
 /// An empty pool does not wait for a node that has no agent, as in a cluster that uses drover for other things.

@@ -54,6 +54,9 @@ pub fn check(rig: &Rig, leader: &Replica, standby: &Replica) {
             && ![&reader, &stranger].iter().any(|token| leader.process.output().contains(*token))
     );
 
+    if let Some(p) = std::env::var_os("SAVE_PAGE") {
+        fs::write(p, &page).unwrap();
+    }
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let trusting = || Client::builder().tls_certs_only([Certificate::from_der(issued.cert.der()).unwrap()]);
     get(trusting(), &url(standby), &reader).unwrap_err();
@@ -84,6 +87,8 @@ fn populate(rig: &Rig) -> [String; 2] {
             json!({"project": "none", "source": source, "destination": {}}),
         ),
     ]);
+    let joined = json!({"status": {"conditions": [{"type": "ManagedClusterJoined", "status": "True"}]}});
+    kubectl.patch("managedcluster/a --subresource status", &joined);
     kubectl.run("create clusterrole metrics --verb get --non-resource-url /metrics");
     kubectl.run("create clusterrolebinding metrics --clusterrole metrics --serviceaccount hub:default");
     ["hub", "spoke"]

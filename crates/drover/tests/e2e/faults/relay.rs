@@ -37,6 +37,7 @@ struct Rules {
     /// A change ends every connection.
     resets: u32,
     withheld: Option<Filter>,
+    refused: Option<Filter>,
     /// A watch from this revision or an earlier one asks for the very first instead.
     compacted: u64,
 }
@@ -98,13 +99,22 @@ impl Relay {
         self.shared.rules.send_modify(|rules| rules.withheld = Some(filter));
     }
 
+    /// Ends every connection, and from now on each that brings one of these requests.
+    pub fn refuse(&self, filter: Filter) {
+        self.shared
+            .rules
+            .send_modify(|rules| (rules.refused, rules.resets) = (Some(filter), rules.resets + 1));
+    }
+
     pub fn cut(&self) {
         self.shared.rules.send_modify(|rules| (rules.is_cut, rules.resets) = (true, rules.resets + 1));
     }
 
     /// Delivers what was withheld, and takes connections again.
     pub fn mend(&self) {
-        self.shared.rules.send_modify(|rules| (rules.is_cut, rules.withheld) = (false, None));
+        self.shared
+            .rules
+            .send_modify(|rules| (rules.is_cut, rules.withheld, rules.refused) = (false, None, None));
     }
 
     /// Ends every watch, and has the server refuse to resume it, as after a compaction at `revision`.
@@ -165,7 +175,11 @@ impl Shared {
             if let Some(version) = version.filter(|version| *version <= self.rules.borrow().compacted) {
                 head = head.replacen(&format!("resourceVersion={version}"), "resourceVersion=1", 1);
             }
+            let is_refused = self.rules.borrow().refused.is_some_and(|filter| filter(&line));
             self.seen.lock().asked.push(line);
+            if is_refused {
+                return Ok(());
+            }
             server.write_all(&[head.as_bytes(), &body].concat()).await?;
             server.flush().await?;
         }
