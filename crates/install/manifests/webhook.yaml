@@ -20,9 +20,9 @@ webhooks:
   clientConfig:
     service: {name: drover-webhook, namespace: drover-system, path: /validate}
   matchConditions:
-  # These configs are large, and made from what has been validated.
+  # Its configs are large and its Machines many, and both are made from what has been validated.
   - name: not-generated-by-the-controller
     expression: >-
       request.userInfo.username != 'system:serviceaccount:drover-system:drover-controller' ||
-      !has(object.metadata.annotations) ||
-      !('machineconfiguration.openshift.io/generated-by-controller-version' in object.metadata.annotations)
+      !(request.resource.resource == 'machines' || (has(object.metadata.annotations) &&
+      'machineconfiguration.openshift.io/generated-by-controller-version' in object.metadata.annotations))
