@@ -8,7 +8,7 @@ use drover_kubernetes::Cluster;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use crate::input::NodeKinds;
+use crate::input::CheckedKinds;
 
 #[derive(clap::Args)]
 pub struct Webhook {
@@ -19,7 +19,7 @@ pub struct Webhook {
 
 /// What `check` runs.
 pub fn validation() -> Validation {
-    Validation::new(NodeKinds::new())
+    Validation::new(CheckedKinds::new())
 }
 
 impl Webhook {
