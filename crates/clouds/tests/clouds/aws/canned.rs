@@ -155,6 +155,16 @@ async fn a_listing_goes_on_after_an_empty_page() {
 }
 
 #[tokio::test]
+async fn a_copy_of_an_instance_is_left_alone_though_it_has_the_tags() {
+    let copy = listing("i-2", "running").1.replace("<clientToken>drover-", "<clientToken>console-");
+    let mock = Mock::start(move |action, _| (action == "DescribeInstances").then(|| (200, copy.clone())));
+    let (provider, machine) = (suite::provider(&mock), worker(&json!({})));
+    provider.delete(&machine).await.unwrap();
+    assert_eq!(provider.find(&machine).await.unwrap(), None);
+    assert!(mock.requests("TerminateInstances").is_empty());
+}
+
+#[tokio::test]
 async fn a_token_that_is_refused_as_spent_gives_way_to_the_next() {
     let is_first = |form: &Form| form.get("ClientToken").is_some_and(|token| token.ends_with("-0"));
     let mock =
@@ -267,9 +277,7 @@ async fn only_a_known_ending_at_the_start_fails_a_machine() {
         ("Client.NewerThanThisCode", false),
         ("Server.SpotInstanceTermination", false),
     ] {
-        let ending = format!(
-            "<clientToken>drover-{UID}-0</clientToken><stateReason><code>{code}</code></stateReason><tagSet>"
-        );
+        let ending = format!("<stateReason><code>{code}</code></stateReason><tagSet>");
         let listed = listing("i-0", "terminated").1.replace("<tagSet>", &ending);
         let mock =
             Mock::start(move |action, _| (action == "DescribeInstances").then(|| (200, listed.clone())));

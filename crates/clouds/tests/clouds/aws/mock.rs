@@ -118,7 +118,7 @@ pub fn error(status: u16, code: &str, message: &str) -> (u16, String) {
 fn instances(id: &str, state: &str) -> String {
     format!(
         "<instancesSet><item><instanceId>{id}</instanceId><instanceState><name>{state}</name></instanceState>
-         <placement><availabilityZone>us-east-1a</availabilityZone></placement>
+         <placement><availabilityZone>us-east-1a</availabilityZone></placement><clientToken>drover-{UID}-0</clientToken>
          <tagSet><item><key>drover-machine</key><value>{UID}</value></item></tagSet></item></instancesSet>"
     )
 }
