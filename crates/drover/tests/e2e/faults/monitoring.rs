@@ -54,9 +54,6 @@ pub fn check(rig: &Rig, leader: &Replica, standby: &Replica) {
             && ![&reader, &stranger].iter().any(|token| leader.process.output().contains(*token))
     );
 
-    if let Some(p) = std::env::var_os("SAVE_PAGE") {
-        fs::write(p, &page).unwrap();
-    }
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let trusting = || Client::builder().tls_certs_only([Certificate::from_der(issued.cert.der()).unwrap()]);
     get(trusting(), &url(standby), &reader).unwrap_err();

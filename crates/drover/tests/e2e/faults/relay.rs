@@ -65,9 +65,12 @@ impl Relay {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(certificate(&cluster["certificate-authority-data"])).unwrap();
         let key = PrivateKeyDer::from_pem_slice(&pem(&user["client-key-data"])).unwrap();
-        let config = rustls::ClientConfig::builder()
-            .with_root_certificates(roots)
-            .with_client_auth_cert(vec![certificate(&user["client-certificate-data"])], key);
+        let config =
+            rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(roots)
+                .with_client_auth_cert(vec![certificate(&user["client-certificate-data"])], key);
         Self::start(cluster["server"].as_str().unwrap(), Some(Arc::new(config.unwrap()).into()))
     }
 
