@@ -14,6 +14,9 @@ use self::rig::{BRIEF_LEASE, LONG_LEASE, PARTS, Replica, Rig, makes_machine};
 use crate::support::objects::file_config;
 use crate::support::{Scratch, assert_has, until};
 
+/// Of about thirty that a leader watches.
+const MANY_KINDS: usize = 10;
+
 /// One test, since a control plane for each fault would take several times as long.
 #[test]
 fn every_fault_converges_with_no_duplicate_machine_no_wrong_prune_and_no_breach_of_max_unavailable() {
@@ -108,12 +111,8 @@ fn watches_expire(rig: &mut Rig, leader: &Replica) {
     let revision = rig.fleet.kubectl.revision();
     [&leader.link, &rig.spoke].iter().for_each(|link| link.expire_watches(revision));
     rig.until_converged();
-    let has_all = |all: &Vec<String>| {
-        ["/nodes?", "/machines?", "/configmaps?"]
-            .iter()
-            .all(|kind| all.iter().any(|line| line.contains(kind)))
-    };
-    until(|| leader.link.seen().expired.split_off(expired_before), has_all);
+    // Not every kind: one whose watch is resumed on a connection that has just been cut is listed afresh at once.
+    until(|| leader.link.seen().expired.len(), |count| *count > expired_before + MANY_KINDS);
 }
 
 fn git_is_unreachable(rig: &mut Rig, leader: &Replica) {
