@@ -128,8 +128,22 @@ pub(crate) fn unpack(archive: impl Read) -> io::Result<Files> {
     };
     // Headers are held in memory too.
     let mut archive = tar::Archive::new(plain.take(2 * BUNDLE_BYTES));
-    // The library's message may quote the archive's bytes.
-    let broken = |_| io::Error::other("it is not a whole tar archive, plain or compressed with gzip");
+    let files = read_entries(&mut archive);
+    let mut rest = archive.into_inner();
+    // gzip's checksum is at the very end.
+    let files = files.and_then(|files| io::copy(&mut rest, &mut io::sink()).map(|_| files).map_err(broken));
+    match rest.limit() {
+        0 => Err(io::Error::other(format!("it is over the limit of {} MiB", BUNDLE_BYTES >> 20))),
+        _ => files,
+    }
+}
+
+/// The library's message may quote the archive's bytes.
+fn broken(_: io::Error) -> io::Error {
+    io::Error::other("it is not a whole tar archive, plain or compressed with gzip")
+}
+
+fn read_entries(archive: &mut tar::Archive<impl Read>) -> io::Result<Files> {
     let (mut files, mut tally) = (Files::new(), Tally::default());
     for entry in archive.entries().map_err(broken)? {
         let entry = entry.map_err(broken)?;
@@ -140,11 +154,5 @@ pub(crate) fn unpack(archive: impl Read) -> io::Result<Files> {
             _ => return Err(io::Error::other(format!("`{}` is not a regular file", printable(&name)))),
         }
     }
-    // gzip's checksum is at the very end.
-    let mut rest = archive.into_inner();
-    io::copy(&mut rest, &mut io::sink()).map_err(broken)?;
-    match rest.limit() {
-        0 => Err(io::Error::other(format!("it is over the limit of {} MiB", BUNDLE_BYTES >> 20))),
-        _ => Ok(files),
-    }
+    Ok(files)
 }

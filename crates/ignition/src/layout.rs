@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::schema::items;
 use crate::unit;
+use crate::validate::{NAME_BYTES, PATH_BYTES};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
@@ -45,21 +46,25 @@ impl fmt::Display for Claim {
     }
 }
 
+/// Paths and names that are too long are left out: they are refused anyway, and comparing them is costly.
 pub(crate) fn claims(config: &Value, at: &FieldPath) -> Vec<Claim> {
     let mut claims = Vec::new();
     for (list, kind) in [("files", Kind::File), ("directories", Kind::Directory), ("links", Kind::Link)] {
         for (index, node) in items(&config["storage"][list]).enumerate() {
             let field = at.key("storage").key(list).index(index).key("path");
-            claims.extend(node["path"].as_str().map(|path| Claim { kind, path: path.to_owned(), field }));
+            let path = node["path"].as_str().filter(|path| path.len() <= PATH_BYTES);
+            claims.extend(path.map(|path| Claim { kind, path: path.to_owned(), field }));
         }
     }
     for (index, unit) in items(&config["systemd"]["units"]).enumerate() {
         let at = at.key("systemd").key("units").index(index);
-        let path = format!("{}/{}", unit::DIRECTORY, unit["name"].as_str().unwrap_or_default());
+        let Some(name) = short_name(unit) else { continue };
+        let path = format!("{}/{name}", unit::DIRECTORY);
         for (index, drop_in) in
             items(&unit["dropins"]).enumerate().filter(|(_, each)| each["contents"].is_string())
         {
-            let path = format!("{path}.d/{}", drop_in["name"].as_str().unwrap_or_default());
+            let Some(name) = short_name(drop_in) else { continue };
+            let path = format!("{path}.d/{name}");
             claims.push(Claim {
                 kind: Kind::DropIn,
                 path,
@@ -71,6 +76,10 @@ pub(crate) fn claims(config: &Value, at: &FieldPath) -> Vec<Claim> {
         }
     }
     claims
+}
+
+fn short_name(unit: &Value) -> Option<&str> {
+    Some(unit["name"].as_str().unwrap_or_default()).filter(|name| name.len() <= NAME_BYTES)
 }
 
 /// `inner` is at the same path as `outer`, or beneath it although it is no directory.

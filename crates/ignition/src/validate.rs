@@ -30,8 +30,8 @@ const RAID_LEVELS: [&str; 15] = [
 ];
 
 /// Linux's limits on a path and on one name in it.
-const PATH_BYTES: usize = 4095;
-const NAME_BYTES: usize = 255;
+pub(crate) const PATH_BYTES: usize = 4095;
+pub(crate) const NAME_BYTES: usize = 255;
 
 type Rule = fn(&mut Entry<'_>);
 
@@ -81,9 +81,11 @@ impl<'a> Entry<'a> {
         self.value[field].as_str()
     }
 
-    /// The text of a field, fit for a message.
+    /// The text of a field, fit for a message. It is cut, since a path is repeated in each fault below it.
     fn shown(&self, field: &str) -> String {
-        printable(self.text(field).unwrap_or_default())
+        let text = self.text(field).unwrap_or_default();
+        let (start, rest) = text.split_at(text.floor_char_boundary(PATH_BYTES));
+        printable(start) + if rest.is_empty() { "" } else { "..." }
     }
 
     fn error(&mut self, field: &str, message: String, help: impl Into<String>) {

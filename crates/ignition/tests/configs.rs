@@ -33,6 +33,20 @@ fn messages(merged: &Merged) -> Vec<(usize, &str)> {
 }
 
 #[test]
+fn a_vast_path_or_name_is_cut_in_messages_and_compared_with_nothing() {
+    let (path, name) = ("/a".repeat(50_000), "a".repeat(100_000) + ".service");
+    let drop_ins = json!([{"name": "b.conf", "contents": ""}, {"name": "b.conf/c.conf", "contents": ""}]);
+    for body in [
+        files(json!([{"path": "/a"}, {"path": path, "append": [{"source": "b"}]}])),
+        units(json!([{"name": name, "dropins": drop_ins}])),
+    ] {
+        let (config, findings) = parse("3.4.0", body);
+        assert!(config.is_none());
+        assert!(findings.iter().all(|finding| finding.len() < 5000 && !finding.contains("beneath")));
+    }
+}
+
+#[test]
 fn each_fault_is_refused_with_its_field() {
     let file = |extra: Value| files(json!([{"path": "/a", "contents": extra}]));
     for (body, expected) in [

@@ -100,7 +100,11 @@ pub(crate) fn add<'a, T: Clone, R: Read>(
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
             Some(Node::File(keep(&path, entry)?))
         }
-        EntryType::Symlink => Some(Node::Link(target)),
+        EntryType::Symlink => {
+            Budget::new(limits::TARGET_BYTES, "bytes in one link's target")
+                .spend(target.as_os_str().len() as u64)?;
+            Some(Node::Link(target))
+        }
         EntryType::Link => tree.place(&confined(&target)?).and_then(|target| tree.get(&target).cloned()),
         // Devices and pipes are left out, but still replace what was there.
         _ => None,

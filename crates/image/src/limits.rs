@@ -21,6 +21,9 @@ pub const NAME_BYTES: u64 = 1 << 30;
 /// The names in one path.
 pub const PATH_DEPTH: usize = 200;
 
+/// What a symbolic link points to, as on Linux. It is read again for each path that goes through the link.
+pub const TARGET_BYTES: u64 = 4095;
+
 /// The links on the way to one file, as on Linux.
 pub const LINKS: usize = 40;
 

@@ -14,10 +14,9 @@ pub(crate) fn parse(source: &Arc<Source>) -> Result<Vec<Located>, Diagnostic> {
     let mut documents = Vec::new();
     for value in Deserializer::from_str(&source.text).into_iter::<Value>() {
         let value = value.map_err(|error| syntax_fault(source, &error))?;
-        let spans = scanner.value(0).ok_or_else(|| {
-            Diagnostic::error(format!("nesting is deeper than the limit of {} levels", limits::DEPTH))
-                .at(source, scanner.at..scanner.at)
-        })?;
+        let spans = scanner
+            .value(0)
+            .ok_or_else(|| Diagnostic::error(limits::too_deep()).at(source, scanner.at..scanner.at))?;
         documents.push(Located { value, spans });
     }
     Ok(documents)
@@ -28,7 +27,7 @@ fn syntax_fault(source: &Arc<Source>, error: &serde_json::Error) -> Diagnostic {
     let at = lines_above.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    Diagnostic::error(format!("invalid JSON: {cause}")).at(source, at..at)
+    Diagnostic::error(limits::syntax_fault("JSON", cause)).at(source, at..at)
 }
 
 /// Finds the places of values in text that is already known to be JSON.
@@ -70,7 +69,7 @@ impl Scanner<'_> {
     fn scalar_length(&self, first: u8) -> usize {
         let rest = self.rest();
         if first != b'"' {
-            return rest.iter().position(|byte| b" \t\r\n,]}".contains(byte)).unwrap_or(rest.len());
+            return rest.iter().position(|byte| b" \t\r\n,]}[{\"".contains(byte)).unwrap_or(rest.len());
         }
         let mut length = 1;
         while let Some(byte) = rest.get(length).filter(|byte| **byte != b'"') {

@@ -8,3 +8,12 @@ pub const DEPTH: usize = 100;
 
 /// The memory that the anchors and aliases of one file may expand to.
 pub const ALIAS_BYTES: usize = 128 << 20;
+
+pub(crate) fn too_deep() -> String {
+    format!("nesting is deeper than the limit of {DEPTH} levels")
+}
+
+/// The parsers look ahead, so their own limits, which are higher, can be reached first.
+pub(crate) fn syntax_fault(language: &str, cause: &str) -> String {
+    if cause == "recursion limit exceeded" { too_deep() } else { format!("invalid {language}: {cause}") }
+}

@@ -8,6 +8,9 @@ use crate::source::Source;
 use crate::spans::{Located, Spans};
 use crate::{Diagnostic, Diagnostics, Dialect, FieldPath, Finding, json, printable, scalar, yaml};
 
+/// A list's `apiVersion` and `kind` are copied into each item. No real pair is this long.
+const LONGEST_TYPE: usize = 512;
+
 /// A document that knows where each of its parts was written.
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -248,6 +251,11 @@ impl Manifest {
             return Some(
                 Finding::error(FieldPath::of(&[field]), format!("this object has no `{field}`")).help(help),
             );
+        }
+        if self.is_list() && self.api_version().len() + self.kind().len() > LONGEST_TYPE {
+            let message =
+                format!("a list's `apiVersion` and `kind` are over the limit of {LONGEST_TYPE} bytes");
+            return Some(Finding::error(FieldPath::of(&["apiVersion"]), message));
         }
         let items = &self.value["items"];
         (self.is_list() && !items.is_array() && !items.is_null())

@@ -1,6 +1,7 @@
 //! Builds values from the YAML parser's events, within the limits.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -27,11 +28,13 @@ pub fn to_yaml(value: &Value) -> Result<String, impl std::error::Error + Send + 
 pub(crate) fn parse(source: &Arc<Source>, dialect: Dialect, diagnostics: &mut Diagnostics) -> Vec<Located> {
     let mut documents = Vec::new();
     let mut alias_budget = limits::ALIAS_BYTES;
+    let has_conflict = LazyCell::new(|| source.text.lines().any(|line| line.starts_with("<<<<<<< ")));
     for part in split(&source.text) {
         let mut builder = Builder {
             source,
             dialect,
             offset: part.start,
+            has_conflict: &|| *has_conflict,
             open: Vec::new(),
             anchors: HashMap::new(),
             alias_budget: &mut alias_budget,
@@ -121,6 +124,8 @@ struct Builder<'a> {
     source: &'a Arc<Source>,
     dialect: Dialect,
     offset: usize,
+    /// Whether the file has git's marks. It is searched once, however many of its documents are broken.
+    has_conflict: &'a dyn Fn() -> bool,
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
     alias_budget: &'a mut usize,
@@ -231,16 +236,18 @@ impl Builder<'_> {
             Value::Array(items) => items.into_iter().zip(from.spans.children).collect(),
             single => vec![(single, from.spans)],
         };
-        let own: Vec<_> = fields.keys().filter(|_| self.dialect == Dialect::Kustomize).cloned().collect();
+        let mut merged = Map::new();
+        let is_own = |key: &str| self.dialect == Dialect::Kustomize && fields.contains_key(key);
         for (mapping, mut places) in mappings.into_iter().rev() {
             let Value::Object(mut mapping) = mapping else {
                 return Err(self.fault(&places.range, "`<<` takes a mapping or a list of mappings"));
             };
-            mapping.retain(|key, _| !own.contains(key));
-            places.children.retain(|child| child.key.as_ref().is_none_or(|(key, _)| !own.contains(key)));
-            fields.extend(mapping);
+            mapping.retain(|key, _| !is_own(key));
+            places.children.retain(|child| child.key.as_ref().is_none_or(|(key, _)| !is_own(key)));
+            merged.extend(mapping);
             spans.children.extend(places.children);
         }
+        fields.extend(merged);
         Ok(())
     }
 
@@ -258,9 +265,7 @@ impl Builder<'_> {
 
     fn check_depth(&self, more: usize, range: &Range<usize>) -> Result<(), Diagnostic> {
         if self.open.len() + more > limits::DEPTH {
-            return Err(
-                self.fault(range, format!("nesting is deeper than the limit of {} levels", limits::DEPTH))
-            );
+            return Err(self.fault(range, limits::too_deep()));
         }
         Ok(())
     }
@@ -287,11 +292,11 @@ impl Builder<'_> {
             "indent with spaces, not tabs"
         } else if above.contains('\u{a0}') || line.contains('\u{a0}') {
             "this line or the one above has a non-breaking space; replace it with an ordinary one"
-        } else if text.lines().any(|line| line.starts_with("<<<<<<< ")) {
+        } else if (self.has_conflict)() {
             "this file has an unresolved merge conflict"
         } else {
             "check the indentation and quoting on this line and the one above"
         };
-        self.fault(&(at..at), format!("invalid YAML: {cause}")).help(help)
+        self.fault(&(at..at), limits::syntax_fault("YAML", cause)).help(help)
     }
 }

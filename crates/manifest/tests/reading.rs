@@ -145,6 +145,28 @@ fn the_limits_stop_bombs_but_not_honest_input() {
 }
 
 #[test]
+fn nesting_past_the_parsers_own_limits_is_called_nesting() {
+    for (name, text) in [("a.yaml", "[".repeat(1000)), ("a.json", "{\"a\":".repeat(1000))] {
+        let mut diagnostics = Diagnostics::default();
+        read_bytes(name, text.as_bytes(), &mut diagnostics);
+        assert!(diagnostics.render(false).contains("100 levels"), "{name}");
+    }
+}
+
+#[test]
+fn a_list_cannot_copy_a_vast_type_into_each_item() {
+    let list = format!("apiVersion: {}\nkind: AList\nitems: [{{}}, {{}}]", "v".repeat(600));
+    assert!(only_fault(list).contains("over the limit of 512 bytes"));
+}
+
+#[test]
+fn a_number_ends_where_the_next_json_value_starts() {
+    let (manifests, faults) = read(r#"{"apiVersion":"v1","kind":"A"}1{"apiVersion":"v1","kind":"B"}"#);
+    assert_eq!(faults.len(), 1, "{faults:?}");
+    assert_eq!(manifests[1].typed(&FieldPath::of(&["kind"])), Some("\"B\""));
+}
+
+#[test]
 fn directories_are_read_at_any_depth_without_hidden_files_or_loops() {
     let directory = tempfile::tempdir().unwrap();
     let path = |name: &str| directory.path().join(name);

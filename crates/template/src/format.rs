@@ -122,9 +122,18 @@ impl Verb {
             'q' => quote(short, '"', self.plus),
             'x' | 'X' => {
                 let prefix = if self.sharp && !short.is_empty() { "0x" } else { "" };
-                let bytes: Vec<_> = text.bytes().take(most).map(|byte| format!("{byte:02x}")).collect();
                 let between = if self.space { format!(" {prefix}") } else { String::new() };
-                self.in_case(format!("{prefix}{}", bytes.join(&between)))
+                let mut digits = prefix.to_owned();
+                // The caller refuses text of this length.
+                for (index, byte) in text.bytes().take(most.min(LONGEST_TEXT / 2 + 1)).enumerate() {
+                    digits += if index > 0 { &between } else { "" };
+                    digits.extend(
+                        [byte >> 4, byte & 15]
+                            .into_iter()
+                            .filter_map(|half| char::from_digit(half.into(), 16)),
+                    );
+                }
+                self.in_case(digits)
             }
             _ => return None,
         }))

@@ -93,6 +93,18 @@ fn a_runaway_template_is_stopped() {
     }
 }
 
+/// Each of these once searched the rest of its text for every character in it.
+#[test]
+fn functions_go_through_a_long_text_once() {
+    for (action, expected) in [
+        (r#"trimAll (print (repeat 1000000 "b") "a") (repeat 1000000 "a") | len"#, "0"),
+        (r#"printf (repeat 200000 "%[d") | len"#, "2600000"),
+        (r#"regexMatch (print "[" (repeat 20000 "[:") "[:digit:]]") "7""#, "true"),
+    ] {
+        assert_eq!(run(&format!("{{{{ {action} }}}}")).unwrap(), expected, "{action}");
+    }
+}
+
 proptest! {
     #[test]
     fn any_text_gives_output_or_an_error_inside_it(

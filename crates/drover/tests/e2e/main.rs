@@ -14,6 +14,7 @@ mod hosts;
 mod kustomize;
 #[cfg(feature = "lab")]
 mod lab;
+mod limits;
 mod machines;
 mod mock_registry;
 mod offline;

@@ -114,6 +114,15 @@ fn a_layer_that_is_cut_short_is_refused() {
 }
 
 #[test]
+fn a_link_that_linux_could_not_make_is_refused() {
+    let (mut builder, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    header.set_entry_type(tar::EntryType::Symlink);
+    header.set_size(0);
+    builder.append_link(&mut header, "app/link", "a/../".repeat(1000)).unwrap();
+    assert!(refusal(builder.into_inner().unwrap()).ends_with("limit of 4095 bytes in one link's target"));
+}
+
+#[test]
 fn long_names_are_read_up_to_the_limit() {
     let layer = |name: &str| {
         let (mut builder, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());

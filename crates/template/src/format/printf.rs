@@ -13,6 +13,7 @@ pub(crate) fn printf(format: &str, values: &[Value]) -> Result<String, String> {
         next: 0,
         is_reordered: false,
         has_bad_index: false,
+        after_last_bracket: format.rsplit(']').next().map_or(0, str::len),
         out: String::new(),
     };
     while let Some((before, after)) = printer.rest.split_once('%') {
@@ -36,6 +37,8 @@ struct Printer<'a> {
     next: usize,
     is_reordered: bool,
     has_bad_index: bool,
+    /// The length of the end of the format that has no `]`, and need not be searched again for each `[`.
+    after_last_bracket: usize,
     out: String,
 }
 
@@ -109,7 +112,8 @@ impl Printer<'_> {
             return;
         }
         self.is_reordered = true;
-        let (inside, after) = self.rest.split_once(']').unwrap_or(("", self.rest));
+        let closed = (self.rest.len() > self.after_last_bracket).then(|| self.rest.split_once(']'));
+        let (inside, after) = closed.flatten().unwrap_or(("", self.rest));
         self.rest = after;
         match inside.parse().ok().filter(|position| (1..=self.values.len()).contains(position)) {
             Some(position) => self.next = position - 1,

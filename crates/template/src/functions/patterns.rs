@@ -46,9 +46,7 @@ fn translated(pattern: &str) -> String {
                 result.push('[');
                 class_start = Some(result.len() + usize::from(after.starts_with('^')));
             }
-            ('[', Some(_))
-                if let Some((name, after)) = after.split_once(":]").filter(|_| after.starts_with(':')) =>
-            {
+            ('[', Some(_)) if let Some((name, after)) = named_class(after) => {
                 result += &format!("[{name}:]");
                 rest = after.chars();
             }
@@ -62,6 +60,14 @@ fn translated(pattern: &str) -> String {
         }
     }
     result
+}
+
+/// The `:alpha` of `[:alpha:]`, and what follows it all.
+fn named_class(after_bracket: &str) -> Option<(&str, &str)> {
+    let rest = after_bracket
+        .strip_prefix(':')?
+        .trim_start_matches(|next: char| next.is_ascii_alphabetic() || next == '^');
+    Some((&after_bracket[..after_bracket.len() - rest.len()], rest.strip_prefix(":]")?))
 }
 
 fn is_repetition(after_brace: &str) -> bool {

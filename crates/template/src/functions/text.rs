@@ -1,5 +1,7 @@
 //! Sprig's functions on text. Lengths and positions count bytes, as in Go.
 
+use std::collections::BTreeSet;
+
 use super::arguments::cut;
 use super::{Arguments, Entry, MANY, Outcome};
 use crate::limits::{self, fits};
@@ -13,7 +15,9 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     ("toStrings", 1..=1, |args| Ok(Value::strings(texts(args.any(0))))),
     ("trim", 1..=1, |args| Ok(args.text(0)?.trim().into())),
     ("trimAll trimall", 2..=2, |args| {
-        with_two(args, |marks, text| text.trim_matches(|mark| marks.contains(mark)).into())
+        let mut marks = BTreeSet::new();
+        marks.extend(args.text(0)?.chars());
+        Ok(args.text(1)?.trim_matches(|mark| marks.contains(&mark)).into())
     }),
     ("trimPrefix", 2..=2, |args| with_two(args, |part, text| text.strip_prefix(part).unwrap_or(text).into())),
     ("trimSuffix", 2..=2, |args| with_two(args, |part, text| text.strip_suffix(part).unwrap_or(text).into())),
