@@ -227,6 +227,8 @@ fn key_start(entry: &Spans) -> Option<usize> {
 
 fn parse(name: &str, text: &str) -> Result<Vec<Manifest>, Diagnostics> {
     let mut found = Diagnostics::default();
-    let documents = read_documents(name, text.as_bytes(), Dialect::Kustomize, &mut found);
+    // Reading drops one mark. If that were one in `text`, every place would be out by its length.
+    let marked = format!("{BYTE_ORDER_MARK}{text}");
+    let documents = read_documents(name, marked.as_bytes(), Dialect::Kustomize, &mut found);
     if found.error_count() == 0 { Ok(documents) } else { Err(found) }
 }

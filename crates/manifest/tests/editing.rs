@@ -65,3 +65,10 @@ fn an_edit_that_would_change_anything_else_is_refused_with_its_place() {
     }
     assert!(Editor::new("a.yaml", b"\xff\xfea\0:\0 \x001\0").is_err());
 }
+
+#[test]
+fn a_second_byte_order_mark_shifts_no_place() {
+    let mut editor = Editor::new("a.yaml", "\u{feff}\u{feff}a: b\n".as_bytes()).unwrap();
+    editor.set(0, &FieldPath::of(&["a"]), &json!("c")).unwrap();
+    assert_eq!(editor.contents(), "\u{feff}\u{feff}a: c\n");
+}
