@@ -17,6 +17,7 @@ mod install;
 mod kustomize;
 #[cfg(feature = "lab")]
 mod lab;
+mod limits;
 mod machine_health;
 mod machines;
 mod mock_registry;
