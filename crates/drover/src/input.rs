@@ -1,14 +1,14 @@
 //! Reads users' manifests for every command, and finds every fault in drover's own kinds.
 
 mod generated;
+mod provider;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use drover_api::machine::{Machine, MachineSet, MachineSpec};
+use drover_api::machine::{Machine, MachineSet};
 use drover_api::machine_config::{MachineConfig, MachineConfigPool};
 use drover_api::machine_configuration::{self, MachineConfiguration};
-use drover_local::hollow::{HollowSpec, PROVIDER_KIND};
 use drover_manifest::{
     Diagnostics, FieldPath, Finding, Manifest, is_subdomain, nearest, printable, read_paths, schema,
 };
@@ -154,7 +154,6 @@ impl Input {
     }
 
     fn validate(&mut self, kind: &str, value: &Value) -> Vec<Finding> {
-        let at = FieldPath::of(&["spec"]);
         match kind {
             "MachineConfig" => typed(value, |config| {
                 let findings = drover_nodes::validate::config(&config);
@@ -179,11 +178,13 @@ impl Input {
             },
             "MachineHealthCheck" => typed(value, |check| drover_machines::health::validate(&check)),
             "MachineSet" => typed(value, |set: MachineSet| {
-                let provider = provider_faults(&set.spec.template.spec, &at.key("template").key("spec"));
+                let (template, at) = (&set.spec.template, FieldPath::of(&["spec", "template"]));
+                let provider = provider::faults(&template.spec, &template.metadata.labels, &at);
                 [drover_machines::set::validate(&set), provider].concat()
             }),
             _ => typed(value, |machine: Machine| {
-                [drover_machines::machine::validate(&machine), provider_faults(&machine.spec, &at)].concat()
+                let provider = provider::faults(&machine.spec, machine.labels(), &FieldPath::default());
+                [drover_machines::machine::validate(&machine), provider].concat()
             }),
         }
     }
@@ -396,23 +397,4 @@ fn typed<K: DeserializeOwned>(value: &Value, check: impl FnOnce(K) -> Vec<Findin
     }
     serde_json::from_value(value)
         .map_or_else(|fault| vec![Finding::error(FieldPath::default(), printable(&fault.to_string()))], check)
-}
-
-fn provider_faults(spec: &MachineSpec, at: &FieldPath) -> Vec<Finding> {
-    let (at, mut findings) = (at.key("providerSpec").key("value"), Vec::new());
-    let value = spec.provider_spec.value.as_ref().unwrap_or(&Value::Null);
-    match value["kind"].as_str() {
-        Some(PROVIDER_KIND) => drop(HollowSpec::parse(value, &at, &mut findings)),
-        Some(kind) if drover_clouds::KINDS.contains(&kind) => findings = drover_clouds::validate(value, &at),
-        Some(other) => {
-            let message =
-                format!("there is no provider for {}, so no instance will be made", printable(other));
-            findings.push(
-                Finding::warning(at.key("kind"), message)
-                    .help(format!("`{PROVIDER_KIND}` gives a simulated one")),
-            );
-        }
-        None => {}
-    }
-    findings
 }

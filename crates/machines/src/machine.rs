@@ -16,6 +16,7 @@ use drover_manifest::{FieldPath, Finding};
 pub use self::controller::run;
 pub use self::decide::{Action, Decision, FINALIZER, Observed, decide};
 use self::decide::{DRAINABLE, DRAINED, INSTANCE_EXISTS, LEFTOVERS, NO_PROVIDER, TERMINABLE, TERMINATED};
+pub(crate) use self::departure::queued_behind;
 pub(crate) use self::link::{is_same_id, machine_of};
 pub(crate) use self::pace::back_off;
 pub use self::sighting::Sighting;

@@ -27,6 +27,11 @@ pub(crate) fn validate_spec(set: &MachineSet) -> Vec<Finding> {
     let at = FieldPath::of(&["spec"]);
     let mut findings: Vec<_> = selector(set).err().into_iter().collect();
     findings.extend(crate::machine::validate_spec(&set.spec.template.spec, &at.key("template").key("spec")));
+    if set.spec.template.spec.provider_id.as_ref().is_some_and(|id| !id.is_empty()) {
+        let field = at.key("template").key("spec").key("providerID");
+        findings
+            .push(Finding::error(field, "a provider ID names one instance, so a template cannot have one"));
+    }
     let template = &set.spec.template.metadata;
     findings.extend(crate::machine::validate_annotations(
         &template.annotations,

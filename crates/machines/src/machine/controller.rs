@@ -23,6 +23,9 @@ const MACHINES_AT_ONCE: usize = 16;
 /// The wait for a provider, or for another machine.
 const POLL: Duration = Duration::from_secs(2);
 
+/// A drain needs nothing of the cloud.
+const WHILE_DRAINING: Duration = Duration::from_secs(30);
+
 /// Keeps a provider that answers at once, and finishes later, from being asked in a tight loop.
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 
@@ -76,10 +79,13 @@ pub async fn run(cluster: Cluster, providers: Providers) {
 
 impl Controller {
     async fn pass(&self, key: Key) -> Result<Next, Error> {
-        let Some(machine) = self.cluster.cache::<Machine>().get(&key) else {
+        let Some(mut machine) = self.cluster.cache::<Machine>().get(&key) else {
             self.pace.forget(&key);
             return Ok(Next::OnChange);
         };
+        if machine.spec.provider_id.as_deref() == Some("") {
+            Arc::make_mut(&mut machine).spec.provider_id = None;
+        }
         let has_failed = machine.status.as_ref().is_some_and(|status| status.phase == Some(Phase::Failed));
         if has_failed && machine.metadata.deletion_timestamp.is_none() {
             return Ok(Next::OnChange);
@@ -104,8 +110,6 @@ impl Controller {
         }
 
         let (sighting, mut error) = sighting::look(provider, &machine).await;
-        // A provider that does not lag is in this process, and costs nothing to ask.
-        let rest = if provider.lag().is_zero() { Duration::ZERO } else { POLL };
         let outcome = async {
             let outcome = self.step(&machine, &sighting, provider.lag()).await?;
             match &outcome {
@@ -116,6 +120,12 @@ impl Controller {
             Ok(outcome)
         }
         .await;
+        let rest = match outcome {
+            // A provider that does not lag is in this process, and costs nothing to ask.
+            _ if provider.lag().is_zero() => Duration::ZERO,
+            Ok(Outcome::After(_)) => WHILE_DRAINING,
+            _ => POLL,
+        };
         let wait = self.pace.note(&machine, scope.as_deref(), sighting, error.as_ref(), rest);
         Ok(Next::After(match outcome? {
             Outcome::Idle => look_again(&machine).max(wait),
@@ -127,7 +137,8 @@ impl Controller {
 
     /// Decides, and does whatever needs only the API server.
     async fn step(&self, machine: &Machine, instance: &Sighting, lag: Duration) -> Result<Outcome, Error> {
-        let node = self.node_of(machine).await?;
+        let has_instance = matches!(instance, Sighting::Present(_));
+        let node = self.node_of(machine).await?.filter(|node| has_instance || link::has_claim(machine, node));
         let is_deleting = machine.metadata.deletion_timestamp.is_some();
         let leaving = node.as_deref().filter(|node| is_deleting && node::is_control_plane(node));
         let _turn = if leaving.is_some() { Some(self.control_plane_turn.lock().await) } else { None };
@@ -151,11 +162,11 @@ impl Controller {
             (Action::Poll, _) => return Ok(Outcome::Poll),
             (Action::CreateInstance, _) => return Ok(Outcome::Create(machine)),
             (Action::DeleteInstance, _) => return Ok(Outcome::Delete(machine)),
-            (Action::Drain, Some(node)) => return self.drain(&machine, &node).await.map(Outcome::After),
+            (Action::Drain, Some(node)) => return self.drain(&machine, &node).await,
             (Action::AddFinalizer, _) => self.set_finalizer(&machine, true).await?,
             (Action::RemoveFinalizer, _) => {
                 self.set_finalizer(&machine, false).await?;
-                self.cluster.announce(&machine, "InstanceDeleted", "deleted its instance");
+                self.cluster.announce(&machine, "InstanceDeleted", "nothing is left of it");
             }
             (Action::PatchMachine(patch), _) => drop(self.cluster.update(&machine, patch).await?),
             (Action::PatchNode(patch), Some(node)) => self.patch_node(&machine, &node, patch).await?,
@@ -246,7 +257,11 @@ impl Controller {
                 return Ok(());
             }
             Err(ProviderError::Invalid(cause)) => {
-                let fail = |status: &mut MachineStatus| decide::fail(status, "InvalidConfiguration", cause);
+                let fail = |status: &mut MachineStatus| {
+                    let (all, now) = (&mut status.conditions, Timestamp::now());
+                    conditions::set(all, INSTANCE_EXISTS, Some(false), NOT_CREATED, "It was refused", now);
+                    decide::fail(status, "InvalidConfiguration", cause);
+                };
                 return self.write_status(machine, fail).await.map(drop);
             }
             Err(ProviderError::Pending(step)) => format!("Creating the instance: {step}"),
@@ -270,17 +285,17 @@ impl Controller {
         outcome
     }
 
-    /// Gives the wait until the next round of evictions.
-    async fn drain(&self, machine: &Machine, node: &Node) -> Result<Duration, Error> {
+    async fn drain(&self, machine: &Machine, node: &Node) -> Result<Outcome, Error> {
         let (node, remaining) = drain::drain(&self.cluster, node, Purpose::MachineDeletion).await?;
         let (is_over, reason, message) = departure::progress(machine, &remaining, Timestamp::now());
         self.set_condition(machine, DRAINED, is_over, reason, &message).await?;
         match is_over {
             true if remaining.is_empty() => self.cluster.announce(&node, "Drain", "drained"),
             true => self.cluster.warn(machine, reason, &message),
-            false => {}
+            false => return Ok(Outcome::After(remaining.retry_after())),
         }
-        Ok(remaining.retry_after())
+        self.pace.forget(&Key::of(machine));
+        Ok(Outcome::Idle)
     }
 
     async fn delete(

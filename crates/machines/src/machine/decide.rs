@@ -190,7 +190,10 @@ fn provide(observed: &Observed<'_>, status: &mut MachineStatus, now: Timestamp) 
     }
     status.phase = Some(if status.node_ref.is_some() { Phase::Running } else { Phase::Provisioned });
     let node_patch = node.and_then(|node| link::node_patch(machine, node));
-    if node_patch.is_none() {
+    if node.is_none() && status.node_ref.is_some() {
+        let message = "Its node has been deleted; restart the kubelet, or delete the machine";
+        conditions::set(&mut status.conditions, link::NODE_LINKED, Some(false), "NodeNotFound", message, now);
+    } else if node_patch.is_none() {
         status.conditions.retain(|condition| condition.kind != link::NODE_LINKED);
     }
     let machine_patch = link::machine_patch(machine, instance);
@@ -201,6 +204,12 @@ fn remove(observed: &Observed<'_>, status: &mut MachineStatus, now: Timestamp) -
     let Observed { machine, instance, node, queued_behind } = *observed;
     let hooks = &machine.spec.lifecycle_hooks;
     status.phase = Some(Phase::Deleting);
+    // The addresses show that it had the instance, and so has a claim to its node.
+    if let Sighting::Present(instance) = instance
+        && status.addresses.is_empty()
+    {
+        status.addresses.clone_from(&instance.addresses);
+    }
     // The ID is how its node is recognised, once the instance has gone.
     if let Sighting::Present(instance) = instance
         && machine.spec.provider_id.is_none()
@@ -220,7 +229,7 @@ fn remove(observed: &Observed<'_>, status: &mut MachineStatus, now: Timestamp) -
             _ if !hooks.pre_drain.is_empty() => return Action::Wait,
             Some(other) => {
                 let message = format!(
-                    "Waiting for the control-plane node {other} to leave first, or to finish its update"
+                    "Waiting for the control-plane node {other} to leave first, or to finish its update; if it is doing neither, uncordon it"
                 );
                 drained(false, DRAIN_QUEUED, &message);
                 return Action::Poll;

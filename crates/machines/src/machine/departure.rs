@@ -14,7 +14,7 @@ use super::link;
 use super::sighting::since;
 
 /// The control-plane node that this machine's must wait for. Two down at once could cost etcd its quorum.
-pub(super) fn queued_behind(
+pub(crate) fn queued_behind(
     machine: &Machine,
     own: &Node,
     nodes: &[Arc<Node>],
@@ -32,9 +32,9 @@ pub(super) fn queued_behind(
     };
     let minds_updates = !machine.annotations().contains_key(SKIP_DRAIN_ANNOTATION);
     let is_away = |other: &Node| {
-        Purpose::MachineDeletion.holds(other)
-            || has_left(other)
-            || (minds_updates && Purpose::ConfigUpdate.holds(other))
+        let is_marked =
+            Purpose::MachineDeletion.holds(other) || (minds_updates && Purpose::ConfigUpdate.holds(other));
+        (is_marked && node::is_cordoned(other)) || has_left(other)
     };
     let mut others = nodes.iter().filter(|each| each.metadata.name != own.metadata.name);
     others.find(|other| node::is_control_plane(other) && is_away(other)).map(|other| other.name_any())
@@ -75,9 +75,11 @@ mod tests {
             "labels": {"node-role.kubernetes.io/control-plane": ""},
             "annotations": {drain::CORDON_ANNOTATION: cordoned_for},
         });
-        serde_json::from_value(json!({"metadata": metadata, "spec": {"providerID": name}}))
-            .map(Arc::new)
-            .unwrap()
+        serde_json::from_value(
+            json!({"metadata": metadata, "spec": {"providerID": name, "unschedulable": true}}),
+        )
+        .map(Arc::new)
+        .unwrap()
     }
 
     fn machine(id: &str, annotations: Value, drained: &str) -> Arc<Machine> {

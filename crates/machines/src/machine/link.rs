@@ -16,7 +16,7 @@ const MACHINE_ANNOTATION: &str = "machine.openshift.io/machine";
 /// On a Machine and its Node, if the cloud may take the instance back.
 const INTERRUPTIBLE_LABEL: &str = "machine.openshift.io/interruptible-instance";
 
-/// The condition that is present, and False, while the API server refuses the machine's labels or taints.
+/// The condition that is present, and False, while the node is gone or the API server refuses its labels or taints.
 pub(super) const NODE_LINKED: &str = "NodeLinked";
 
 /// The machine that a node has been linked to.
@@ -27,15 +27,23 @@ pub(crate) fn machine_of(node: &Node) -> Option<Key> {
 
 /// Addresses are reused, so they count only where there are no provider IDs to compare.
 pub(super) fn is_node_of(node: &Node, machine: &Machine) -> bool {
+    let is_free = machine_of(node).is_none_or(|key| key == Key::of(machine));
     if let Some((node_id, machine_id)) = node::provider_id(node).zip(machine.spec.provider_id.as_deref()) {
-        return is_same_id(node_id, machine_id);
+        return is_free && is_same_id(node_id, machine_id);
     }
     let is_internal = |address: &&NodeAddress| address.type_ == "InternalIP";
     let own = machine.status.as_ref().map(|status| status.addresses.as_slice()).unwrap_or_default();
     let mut addresses =
         node.status.iter().flat_map(|status| status.addresses.iter().flatten()).filter(is_internal);
-    machine_of(node).is_none_or(|key| key == Key::of(machine))
-        && addresses.any(|address| own.contains(address))
+    is_free && addresses.any(|address| own.contains(address))
+}
+
+/// A copy of a Machine has the original's provider ID too. Its status shows that it never had the instance.
+pub(super) fn has_claim(machine: &Machine, node: &Node) -> bool {
+    let had_instance = machine.status.as_ref().is_some_and(|status| {
+        status.node_ref.is_some() || status.last_operation.is_some() || !status.addresses.is_empty()
+    });
+    had_instance || machine_of(node).is_some()
 }
 
 /// A node and its machine have one of these in common.

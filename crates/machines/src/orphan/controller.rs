@@ -13,7 +13,7 @@ use kube::api::ListParams;
 use parking_lot::Mutex;
 
 use super::{digest, exists, ghost, is_claimed};
-use crate::machine::{back_off, is_same_id};
+use crate::machine::{back_off, is_same_id, queued_behind};
 use crate::{Provider, ProviderError, Providers};
 
 const ORPHANS_AT_ONCE: usize = 4;
@@ -118,6 +118,10 @@ async fn remove(
     node: Option<&Node>,
 ) -> Result<Progress, Error> {
     if let Some(node) = node {
+        let other = queued_behind(ghost, node, &cluster.cache().list(), &cluster.cache().list());
+        if let Some(other) = other.filter(|_| node::is_control_plane(node)) {
+            return Ok((format!("Waiting for the control-plane node {other} to leave first"), Some(POLL)));
+        }
         let (_, remaining) = drain::drain(cluster, node, Purpose::MachineDeletion).await?;
         if !remaining.is_empty() {
             return Ok((format!("Draining: {remaining}"), Some(POLL)));

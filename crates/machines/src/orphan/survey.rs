@@ -17,6 +17,9 @@ use crate::{Marked, Provider, ProviderError, Providers};
 
 const PERIOD: Duration = Duration::from_secs(600);
 
+/// A place that has emptied is surveyed once more. Its credentials may have gone too, so that is not tried for ever.
+const TRIES: u8 = 6;
+
 /// Upstream's tags are made from it.
 const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
 
@@ -34,8 +37,8 @@ enum Failure {
 
 struct Place {
     like: Machine,
-    /// Whether anything there has changed since the last survey. If not, and nothing is left, that was the last.
-    is_fresh: bool,
+    /// How many more tries it gets, if nothing names it again.
+    tries: u8,
 }
 
 pub(super) async fn run(cluster: &Cluster, providers: &Providers) {
@@ -53,7 +56,7 @@ pub(super) async fn run(cluster: &Cluster, providers: &Providers) {
             let Ok(provider) = providers.of(&like) else { return };
             let Some(scope) = provider.scope(&like) else { return };
             let key = format!("{} {} {scope}", provider.kind(), like.namespace().unwrap_or_default());
-            places.lock().insert(key, Place { like, is_fresh: true });
+            places.lock().insert(key, Place { like, tries: TRIES });
         }
     };
     let of_machine = {
@@ -69,16 +72,17 @@ pub(super) async fn run(cluster: &Cluster, providers: &Providers) {
         }
         let due: Vec<_> = {
             let mut places = places.lock();
-            places.retain(|_, place| std::mem::take(&mut place.is_fresh));
-            places.iter().map(|(key, place)| (key.clone(), place.like.clone())).collect()
+            places.retain(|_, place| place.tries > 0);
+            let take = |(key, place): (&String, &mut Place)| {
+                (key.clone(), place.like.clone(), std::mem::take(&mut place.tries))
+            };
+            places.iter_mut().map(take).collect()
         };
-        for (key, like) in due {
+        for (key, like, tries) in due {
             let Ok(provider) = providers.of(&like) else { continue };
             if let Err(failure) = survey(cluster, provider, &like).await {
                 tracing::warn!("cannot look for orphaned instances of {}: {failure}", provider.kind());
-                // A passing fault must not end the search in a place that has emptied.
-                let is_passing = !matches!(failure, Failure::Cloud(ProviderError::Invalid(_)));
-                places.lock().entry(key).and_modify(|place| place.is_fresh |= is_passing);
+                places.lock().entry(key).and_modify(|place| place.tries = place.tries.max(tries - 1));
             }
         }
         tokio::time::sleep(PERIOD).await;

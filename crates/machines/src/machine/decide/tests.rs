@@ -113,6 +113,27 @@ fn a_machine_stays_while_anything_of_it_is_left_or_may_yet_appear() {
 }
 
 #[test]
+fn a_copy_of_a_machine_has_no_claim_to_the_originals_node() {
+    let node = |owner: Value| -> Node {
+        let metadata =
+            json!({"annotations": owner.is_string().then(|| json!({"machine.openshift.io/machine": owner}))});
+        serde_json::from_value(json!({"metadata": metadata, "spec": {"providerID": "id"}})).unwrap()
+    };
+    let owns =
+        |machine: &Machine, node: Node| link::is_node_of(&node, machine) && link::has_claim(machine, &node);
+    let (copy, linked) =
+        (machine(|_| {}), machine(|value| value["status"] = json!({"nodeRef": {"name": "a"}})));
+    assert!(!owns(&copy, node(json!("n/original"))) && !owns(&copy, node(Value::Null)));
+    assert!(owns(&copy, node(json!("n/a"))) && owns(&linked, node(Value::Null)));
+    let status = decide(
+        &Observed { machine: &linked, instance: &present(), node: None, queued_behind: None },
+        Timestamp::MIN,
+    )
+    .status;
+    assert_eq!(conditions::find(&status.conditions, link::NODE_LINKED).unwrap().reason, "NodeNotFound");
+}
+
+#[test]
 fn an_interruptible_instance_labels_its_machine_and_then_its_node() {
     let Sighting::Present(instance) = present() else { unreachable!() };
     let spot = Sighting::Present(Instance { is_interruptible: true, ..instance });
