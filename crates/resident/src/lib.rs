@@ -13,18 +13,21 @@ pub fn trim() {
     }
 }
 
-/// Unmaps the unchanged, read-only pages of the program. Those that are needed again come back by themselves.
+/// Drops the unchanged, read-only pages of the program. Those that are needed again come back by themselves.
 ///
-/// The kernel maps a program's pages in runs, around each one that is used. Starting up uses a few in every run, so
+/// The kernel reads and maps a program's pages in runs, around each one that is used. Starting up uses a few in every run, so
 /// a process that then only waits would keep much of the binary in its working set.
 pub fn shed() {
     let Ok(mappings) = fs::read_to_string("/proc/self/smaps") else { return };
     for range in unchanged(&mappings, shed as fn() as usize) {
-        // SAFETY: the range is a mapping of the program's file, which lasts as long as the process. It is not writable
-        // and has no private page, so each page reads the same after it has been dropped.
-        #[allow(unsafe_code)]
-        unsafe {
-            libc::madvise(range.start as *mut libc::c_void, range.len(), libc::MADV_DONTNEED);
+        // Read no runs from now on, evict the cached ones that no other process maps, and unmap the rest.
+        for advice in [libc::MADV_RANDOM, libc::MADV_PAGEOUT, libc::MADV_DONTNEED] {
+            // SAFETY: the range is a mapping of the program's file, which lasts as long as the process. It is not
+            // writable and has no private page, so each page reads the same after it has been dropped.
+            #[allow(unsafe_code)]
+            unsafe {
+                libc::madvise(range.start as *mut libc::c_void, range.len(), advice);
+            }
         }
     }
 }
