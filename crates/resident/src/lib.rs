@@ -13,22 +13,29 @@ pub fn trim() {
     }
 }
 
-/// Drops the unchanged, read-only pages of the program. Those that are needed again come back by themselves.
+/// Unmaps the unchanged, read-only pages of the program. Those that are needed again come back by themselves.
 ///
-/// The kernel reads and maps a program's pages in runs, around each one that is used. Starting up uses a few in every run, so
+/// The kernel maps a program's pages in runs, around each one that is used. Starting up uses a few in every run, so
 /// a process that then only waits would keep much of the binary in its working set.
 pub fn shed() {
     let Ok(mappings) = fs::read_to_string("/proc/self/smaps") else { return };
     for range in unchanged(&mappings, shed as fn() as usize) {
-        // Read no runs from now on, evict the cached ones that no other process maps, and unmap the rest.
-        for advice in [libc::MADV_RANDOM, libc::MADV_PAGEOUT, libc::MADV_DONTNEED] {
-            // SAFETY: the range is a mapping of the program's file, which lasts as long as the process. It is not
-            // writable and has no private page, so each page reads the same after it has been dropped.
-            #[allow(unsafe_code)]
-            unsafe {
-                libc::madvise(range.start as *mut libc::c_void, range.len(), advice);
-            }
+        // SAFETY: the range is a mapping of the program's file, which lasts as long as the process. It is not writable
+        // and has no private page, so each page reads the same after it has been dropped.
+        #[allow(unsafe_code)]
+        unsafe {
+            libc::madvise(range.start as *mut libc::c_void, range.len(), libc::MADV_DONTNEED);
         }
+    }
+}
+
+/// Like [`shed`], and also frees the cached pages that no other process maps. They must then be read from the disk.
+///
+/// A file that was just written is cached in blocks of up to 2 MiB, which some kernels map whole.
+pub fn evict() {
+    shed();
+    if let Ok(program) = fs::File::open("/proc/self/exe") {
+        let _ = rustix::fs::fadvise(program, 0, None, rustix::fs::Advice::DontNeed);
     }
 }
 

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use drover_kubernetes::{Cache, Key};
+use drover_kubernetes::Key;
 use drover_manifest::{is_subdomain, printable};
 use drover_nodes::agent::{Agent, Guard, Host};
 use drover_nodes::disk::{Disk, Watcher};
-use drover_nodes::node_state::NodeState;
 use drover_nodes::system::{FilesOnly, Settings, System};
 use futures::future::OptionFuture;
 use k8s_openapi::api::core::v1::Node;
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 
 use super::{Outcome, stop_request};
 use crate::connection::Connection;
@@ -111,24 +111,21 @@ async fn serve(Arguments { node, host, metrics_address, connection }: Arguments)
         }
         agent.checked_in().await;
         tracing::info!("running for node/{node}");
-        shed_after_each_config(&nodes, Key::named(&node)).await;
+        shed_after_work(nodes.changes_to(Key::named(&node))).await;
     };
     let metrics = OptionFuture::from(listener.map(|listener| agent.serve_metrics(listener)));
     tokio::join!(agent.run(), agent.monitor_kubelet(), metrics, greet);
     Ok(())
 }
 
-/// Starting and updating use much of the program that waiting does not.
-async fn shed_after_each_config(nodes: &Cache<Node>, key: Key) {
-    let changed = nodes.changes_to(key.clone());
-    let current = || NodeState::of(&*nodes.get(&key)?).current;
+/// Starting, and all else that an agent does, use much of the program that waiting does not. Each changes its node.
+async fn shed_after_work(changed: Arc<Notify>) {
+    tokio::time::sleep(SETTLE).await;
+    drover_resident::evict();
     loop {
-        let config = current();
-        tokio::time::sleep(SETTLE).await;
         drover_resident::trim();
+        changed.notified().await;
+        tokio::time::sleep(SETTLE).await;
         drover_resident::shed();
-        while current() == config {
-            changed.notified().await;
-        }
     }
 }

@@ -70,7 +70,7 @@ pub async fn run(Arguments { controllers, service }: Arguments) -> anyhow::Resul
 /// Much of what a start, a render or a large list has used is not needed again.
 async fn give_memory_back() {
     tokio::time::sleep(START_UP).await;
-    drover_resident::shed();
+    drover_resident::evict();
     loop {
         drop(tokio::task::spawn_blocking(drover_resident::trim).await);
         tokio::time::sleep(TRIM_PERIOD).await;
