@@ -14,13 +14,11 @@ use drover_nodes::system::{FilesOnly, Settings, System};
 use futures::future::OptionFuture;
 use k8s_openapi::api::core::v1::Node;
 use tokio::net::TcpListener;
-use tokio::sync::Notify;
 
 use super::{Outcome, stop_request};
 use crate::connection::Connection;
 
-/// Long enough for the reports that follow a start or an update.
-const SETTLE: Duration = Duration::from_secs(3);
+const SHED_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -111,21 +109,20 @@ async fn serve(Arguments { node, host, metrics_address, connection }: Arguments)
         }
         agent.checked_in().await;
         tracing::info!("running for node/{node}");
-        shed_after_work(nodes.changes_to(Key::named(&node))).await;
+        stay_small().await;
     };
     let metrics = OptionFuture::from(listener.map(|listener| agent.serve_metrics(listener)));
     tokio::join!(agent.run(), agent.monitor_kubelet(), metrics, greet);
     Ok(())
 }
 
-/// Starting, and all else that an agent does, use much of the program that waiting does not. Each changes its node.
-async fn shed_after_work(changed: Arc<Notify>) {
-    tokio::time::sleep(SETTLE).await;
+/// Each piece of work, even a check of the files, maps megabytes of the program that waiting does not need.
+async fn stay_small() {
+    tokio::time::sleep(SHED_PERIOD).await;
     drover_resident::evict();
     loop {
+        tokio::time::sleep(SHED_PERIOD).await;
         drover_resident::trim();
-        changed.notified().await;
-        tokio::time::sleep(SETTLE).await;
         drover_resident::shed();
     }
 }
