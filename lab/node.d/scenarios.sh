@@ -35,6 +35,18 @@ apply() {
 EOF
 }
 
+# Its fields come from standard input.
+disruption_policy() {
+  kubectl apply --server-side -f - >/dev/null <<EOF
+apiVersion: operator.openshift.io/v1
+kind: MachineConfiguration
+metadata: {name: cluster}
+spec:
+  nodeDisruptionPolicy:
+$(cat)
+EOF
+}
+
 ignition() { echo "{config: {ignition: {version: 3.1.0}, $1}}"; }
 
 greeting() {
@@ -92,12 +104,7 @@ check grep "^root:.6.lab.hash:" "$root/etc/shadow"
 check on_node ssh -q -i /root/key -o BatchMode=yes -o StrictHostKeyChecking=no 127.0.0.1 true
 
 say "a policy may restart the agent's own unit"
-kubectl apply --server-side -f - >/dev/null <<EOF
-apiVersion: operator.openshift.io/v1
-kind: MachineConfiguration
-metadata: {name: cluster}
-spec:
-  nodeDisruptionPolicy:
+disruption_policy <<EOF
     units: [{name: drover-agent.service, actions: [{type: Restart, restart: {serviceName: drover-agent.service}}]}]
 EOF
 boot=$(boot_id)
@@ -113,12 +120,7 @@ on_node systemctl --quiet disable --now drover-agent
 sed -e 's/--manage-host/&, --health-deadline, "30"/' \
   -e "s/^\( *\)env:/&\n\1- {name: KUBERNETES_SERVICE_HOST, value: $server}\n\1- {name: KUBERNETES_SERVICE_PORT, value: '6443'}/" \
   deploy/agent-daemonset.yaml | kubectl apply -f - >/dev/null
-kubectl apply --server-side -f - >/dev/null <<EOF
-apiVersion: operator.openshift.io/v1
-kind: MachineConfiguration
-metadata: {name: cluster}
-spec:
-  nodeDisruptionPolicy:
+disruption_policy <<EOF
     files: [{path: /etc/greeting, actions: [{type: Restart, restart: {serviceName: greeter.service}}]}]
     units: [{name: greeter.service, actions: [{type: Restart, restart: {serviceName: greeter.service}}]}]
 EOF

@@ -12,4 +12,4 @@ pub mod orphan;
 mod provider;
 pub mod set;
 
-pub use provider::{Capacity, Instance, Marked, Provider, ProviderError, Providers};
+pub use provider::{CLUSTER_LABEL, Capacity, Instance, Marked, Provider, ProviderError, Providers};

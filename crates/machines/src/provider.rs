@@ -9,6 +9,9 @@ use drover_manifest::printable;
 use k8s_openapi::api::core::v1::NodeAddress;
 use serde_json::Value;
 
+/// On a Machine: the name of its cluster, from which upstream's tags and names are made.
+pub const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
+
 /// One host, as its provider describes it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Instance {

@@ -21,8 +21,7 @@ use super::resolve::resolve;
 use crate::context::{CLUSTER_MARK, MACHINE_MARK};
 use crate::spec;
 
-const CLUSTER_LABELS: [&str; 2] =
-    ["machine.openshift.io/cluster-api-cluster", "sigs.k8s.io/cluster-api-cluster"];
+const CLUSTER_LABELS: [&str; 2] = [drover_machines::CLUSTER_LABEL, "sigs.k8s.io/cluster-api-cluster"];
 const DEFAULT_USER_DATA: &str = "worker-user-data";
 
 /// EC2's limit, before base64.

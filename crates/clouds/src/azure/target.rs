@@ -1,7 +1,7 @@
 //! Where a machine's resources are, what they are called, and which of them are its own.
 
 use drover_api::machine::Machine;
-use drover_machines::ProviderError;
+use drover_machines::{CLUSTER_LABEL, ProviderError};
 use drover_manifest::printable;
 use kube::ResourceExt;
 use serde_json::Value;
@@ -16,7 +16,6 @@ use super::validation::{LONGEST_DISK_NAME, validate};
 use crate::context::MACHINE_MARK;
 use crate::{Context, Secret};
 
-const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
 const LONGEST_VM_NAME: usize = 64;
 const LONGEST_WINDOWS_NAME: usize = 15;
 

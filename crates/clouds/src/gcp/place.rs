@@ -1,7 +1,7 @@
 //! Where a machine's instance is. The spec is read field by field, so that a fault elsewhere in it hides no instance.
 
 use drover_api::machine::Machine;
-use drover_machines::ProviderError;
+use drover_machines::{CLUSTER_LABEL, ProviderError};
 use drover_manifest::printable;
 use kube::ResourceExt;
 use serde_json::Value;
@@ -9,7 +9,6 @@ use serde_json::Value;
 use super::compute::{Compute, Path};
 use super::refusal::Refusal;
 
-const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
 const DEFAULT_CREDENTIALS: &str = "gcp-cloud-credentials";
 
 /// Of a name, and of a label's key or value.

@@ -13,15 +13,12 @@ use kube::api::ListParams;
 use parking_lot::Mutex;
 
 use super::{exists, ghost, is_claimed};
-use crate::{Marked, Provider, ProviderError, Providers};
+use crate::{CLUSTER_LABEL, Marked, Provider, ProviderError, Providers};
 
 const PERIOD: Duration = Duration::from_secs(600);
 
 /// A place that has emptied is surveyed once more. Its credentials may have gone too, so that is not tried for ever.
 const TRIES: u8 = 6;
-
-/// Upstream's tags are made from it.
-const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
 
 /// A report's name is this much of its machine's, and this much of a digest.
 const NAME_CHARACTERS: usize = 200;
