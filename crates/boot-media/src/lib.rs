@@ -1,0 +1,1 @@
+//! Host images: fetching them, and serving them to BMCs and hosts.

@@ -1,0 +1,1 @@
+//! Discovering a host, writing its disk, and making it a node.

@@ -1,0 +1,1 @@
+//! Installing clusters on bare-metal hosts.

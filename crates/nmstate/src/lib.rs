@@ -1,0 +1,1 @@
+//! NMStateConfigs as systemd-networkd's files.
