@@ -48,6 +48,15 @@ impl Ledger {
         }
     }
 
+    /// Notes that `added` was added before this boot, which has `booted`.
+    pub fn take_over(&mut self, added: &[String], booted: &[String]) {
+        for word in added.iter().map(|word| bare(word)) {
+            let added = count(added, &word);
+            let own = count(booted, &word).saturating_sub(added);
+            self.0.insert(word, Counts { own, added });
+        }
+    }
+
     pub fn keep_only(&mut self, wanted: &[String]) {
         self.0.iter_mut().for_each(|(word, counts)| counts.added = count(wanted, word));
         self.0.retain(|_, counts| counts.added > 0);

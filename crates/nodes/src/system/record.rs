@@ -53,7 +53,7 @@ impl Record {
 
 impl System {
     pub(super) fn record(&self) -> Result<Record, Error> {
-        let Some(text) = self.disk.text(FILE)? else { return Ok(Record::default()) };
+        let Some(text) = self.disk.text(FILE)? else { return self.first_record() };
         // A parser's message may quote the text, which holds password hashes.
         let damaged =
             |fault: serde_json::Error| Error::BadRecord(format!("it is damaged at line {}", fault.line()));

@@ -161,6 +161,22 @@ async fn grub_is_set_again_if_a_boot_has_lost_the_arguments() {
 }
 
 #[tokio::test]
+async fn arguments_that_a_first_boot_has_set_cost_nothing_and_leave_with_their_config() {
+    let spec = json!({"kernelArguments": ["a=1", "quiet"]});
+    let host = Scratch::with(&["/usr/sbin/update-grub", "/boot/grub/grub.cfg"]);
+    let drop_in = "# Written by drover, from kernelArguments.\n\
+                   GRUB_CMDLINE_LINUX_DEFAULT=\"$GRUB_CMDLINE_LINUX_DEFAULT \"'a=1 quiet'\n";
+    host.write("/etc/default/grub.d/zz-drover.cfg", drop_in);
+    host.boot("ro quiet a=1 quiet");
+    assert_eq!((host.lacks(&spec).await, host.stage(&spec).await), (vec![], vec![]));
+
+    assert_eq!(host.lacks(&json!({})).await, ["kernelArguments"]);
+    assert_eq!(host.stage(&json!({})).await, ["update-grub"]);
+    host.boot("ro quiet");
+    assert_eq!(host.lacks(&json!({})).await, [""; 0]);
+}
+
+#[tokio::test]
 async fn grubby_keeps_repeats_and_the_hosts_own_argument_of_the_same_key() {
     let host = Scratch::with(&["/usr/sbin/grubby"]);
     let entry = |line| format!("index=0\nkernel=\"/boot/vmlinuz\"\nargs=\"{line}\"\nroot=\"/dev/a\"\n");
