@@ -1,0 +1,4 @@
+resources:
+  - namespace.yaml
+generators:
+  - common.yaml

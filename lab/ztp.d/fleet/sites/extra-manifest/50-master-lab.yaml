@@ -1,0 +1,23 @@
+apiVersion: machineconfiguration.openshift.io/v1
+kind: MachineConfig
+metadata:
+  name: 50-master-lab
+  labels: {machineconfiguration.openshift.io/role: master}
+spec:
+  kernelArguments: [lab=first]
+  config:
+    ignition: {version: 3.2.0}
+    storage:
+      files:
+        - path: /etc/greeting
+          contents: {source: "data:,hello%20from%20git"}
+    systemd:
+      units:
+        - name: greet.service
+          enabled: true
+          contents: |
+            [Service]
+            ExecStart=/bin/sh -c 'echo "booted with $$(cat /etc/greeting) and $$(cat /proc/cmdline) ."'
+            StandardOutput=journal+console
+            [Install]
+            WantedBy=multi-user.target
