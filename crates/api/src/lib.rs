@@ -34,6 +34,9 @@ pub const ESSENTIAL_NODE_CRDS: usize = 2;
 /// The same, of [`machine_crds`].
 pub const ESSENTIAL_MACHINE_CRDS: usize = 2;
 
+/// The same, of [`site_crds`].
+pub const ESSENTIAL_SITE_CRDS: usize = 13;
+
 /// The CRDs of node configuration.
 pub fn node_crds() -> Vec<CustomResourceDefinition> {
     vec![
@@ -88,7 +91,7 @@ pub fn site_crds() -> Vec<CustomResourceDefinition> {
         ]
         .map(schemas::with_optional_spec),
     );
-    crds.push(site::AgentClusterInstall::crd());
+    crds.extend([site::AgentClusterInstall::crd(), schemas::with_optional_spec(site::Agent::crd())]);
     crds.into_iter().map(site::with_fixed_fields).collect()
 }
 

@@ -3,6 +3,7 @@
 //! Each declares the fields that drover reads or generates, and keeps the rest in `others`. Defaults are filled in
 //! by the API server, so an object that is read from a file lacks them.
 
+mod agent;
 mod deployment;
 mod fixed;
 mod host;
@@ -12,6 +13,7 @@ mod install;
 mod instance;
 mod managed;
 
+pub use self::agent::*;
 pub use self::deployment::*;
 pub use self::fixed::*;
 pub use self::host::*;
