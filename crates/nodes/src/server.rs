@@ -1,7 +1,6 @@
 //! The config server: a pool's Ignition config for a machine's first boot, over TLS and only with a token.
 
 mod answer;
-mod authority;
 mod ignition;
 mod tokens;
 mod user_data;
@@ -11,6 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_api::machine_config::{MachineConfig, MachineConfigPool};
+use drover_authority::{Endpoint, Names, Port};
+use drover_ignition::Spec;
 use drover_kubernetes::{Cache, Cluster, Key};
 use drover_listener::{Request, Response, Site};
 use jiff::Timestamp;
@@ -20,10 +21,16 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use self::answer::Pools;
-use self::authority::Authority;
 use self::tokens::Tokens;
 use self::user_data::UserData;
 use crate::pools;
+
+const NAMES: Names = Names {
+    namespace: "openshift-machine-config-operator",
+    secret: "machine-config-server-ca",
+    label: "drover.dev/config-server-authority",
+    server: "drover-config-server",
+};
 
 /// Where and how to serve.
 #[derive(Clone, Debug)]
@@ -49,11 +56,29 @@ pub enum Error {
     #[error("machines cannot reach the config server at {0}, so it needs a URL")]
     NoUrl(SocketAddr),
     /// The stored authority is unusable.
-    #[error("the config server's certificate cannot be made from the Secret {secret}: {0}", secret = authority::SECRET)]
+    #[error("the config server's certificate cannot be made from the Secret {secret}: {0}", secret = NAMES.secret)]
     Certificate(String),
     /// The API server refused something.
     #[error(transparent)]
     Cluster(#[from] drover_kubernetes::Error),
+}
+
+impl From<drover_authority::Error> for Error {
+    fn from(error: drover_authority::Error) -> Self {
+        use drover_authority::Error as Cause;
+        match error {
+            Cause::Listen(address, cause) => Self::Listen(address, cause),
+            Cause::Url => Self::Url,
+            Cause::NoUrl(address) => Self::NoUrl(address),
+            Cause::Certificate { cause, .. } => Self::Certificate(cause),
+            Cause::Cluster(cause) => Self::Cluster(cause),
+        }
+    }
+}
+
+/// What the server gives a client of Ignition's spec 3.3 for this rendered config.
+pub fn first_boot_config(rendered: &MachineConfig) -> Result<serde_json::Value, String> {
+    ignition::for_first_boot(rendered, Spec::Three(3)).map_err(|unfit| unfit.to_string())
 }
 
 /// A server that has its port and its certificate.
@@ -67,23 +92,15 @@ pub struct Server {
 impl Server {
     /// Takes the port, and makes the certificate authority if the cluster has none.
     pub async fn bind(cluster: &Cluster, settings: Settings) -> Result<Self, Error> {
-        let failed = |cause| Error::Listen(settings.listen, cause);
-        let listener = TcpListener::bind(settings.listen).await.map_err(failed)?;
-        let address = listener.local_addr().map_err(failed)?;
-        let url = match settings.url {
-            Some(url) => url.trim_end_matches('/').to_owned(),
-            None if address.ip().is_unspecified() => return Err(Error::NoUrl(address)),
-            None => format!("https://{address}"),
-        };
-        let host = host_of(&url).ok_or(Error::Url)?;
-        for name in [authority::NAMESPACE, drover_api::machine::NAMESPACE] {
+        let port = Port::take(settings.listen, settings.url).await?;
+        let address = port.address();
+        for name in [NAMES.namespace, drover_api::machine::NAMESPACE] {
             let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
             cluster.create(&Namespace { metadata, ..Namespace::default() }).await?;
         }
-        let authority = Authority::open(cluster).await?;
-        let acceptor = authority.acceptor(&host)?;
+        let Endpoint { listener, acceptor, url, authority } = port.secure(cluster, &NAMES).await?;
         tracing::info!("the config server listens on {address}, as {url}");
-        let user_data = UserData { url, authority: authority.certificate, lifetime: settings.token_lifetime };
+        let user_data = UserData { url, authority, lifetime: settings.token_lifetime };
         Ok(Self { cluster: cluster.clone(), listener, acceptor, user_data })
     }
 
@@ -116,14 +133,6 @@ impl Site for Configs {
     }
 }
 
-fn host_of(url: &str) -> Option<String> {
-    let rest = url.strip_prefix("https://").filter(|rest| !rest.contains(['/', '@', '?', '#']))?;
-    let authority: http::uri::Authority = rest.parse().ok()?;
-    let has_good_port = authority.port_u16().is_some() || authority.host() == rest;
-    Some(authority.host().trim_matches(['[', ']']).to_owned())
-        .filter(|host| has_good_port && !host.is_empty())
-}
-
 struct Caches {
     pools: Arc<Cache<MachineConfigPool>>,
     configs: Arc<Cache<MachineConfig>>,
@@ -140,21 +149,5 @@ impl Pools for Caches {
         let pool = self.pools.get(&Key::named(pool))?;
         let mut names = [pools::config_for_new_nodes(&pool), pools::target(&pool)].into_iter().flatten();
         names.find_map(|name| self.configs.get(&Key::named(name)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_is_https_with_a_host_and_at_most_a_port() {
-        assert_eq!(host_of("https://api.example:22623").as_deref(), Some("api.example"));
-        assert_eq!(host_of("https://[::1]").as_deref(), Some("::1"));
-        for url in
-            ["http://a", "https://", "https://a/b", "https://u:p@a", "https://a:99999", "https://a b", "a"]
-        {
-            assert_eq!(host_of(url), None, "{url}");
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! The certificate authority that pointer configs trust, and the server's certificate.
+//! The certificate authority that machines trust, and the server's certificate.
 //!
 //! Both keep rcgen's unlimited lifetime, since a machine's clock may be wrong at its first boot. The server's key is
 //! made at each start, and is only ever in memory.
@@ -18,30 +18,24 @@ use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::TlsAcceptor;
 
-use super::Error;
-
-pub(super) const NAMESPACE: &str = "openshift-machine-config-operator";
-pub(super) const SECRET: &str = "machine-config-server-ca";
+use crate::{Error, Names};
 
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
 
-/// Marks an authority whose name is the one below, so that what its key signs can be verified.
-const LABEL: &str = "drover.dev/config-server-authority";
-
-pub(super) struct Authority {
+pub(crate) struct Authority {
     /// In PEM.
     pub certificate: String,
     key: KeyPair,
 }
 
-fn unusable(cause: impl Display) -> Error {
-    Error::Certificate(cause.to_string())
+fn unusable<C: Display>(names: &Names) -> impl Fn(C) -> Error {
+    |cause| Error::Certificate { secret: names.secret, cause: cause.to_string() }
 }
 
-fn parameters() -> CertificateParams {
+fn parameters(names: &Names) -> CertificateParams {
     let mut parameters = CertificateParams::default();
-    parameters.distinguished_name.push(DnType::CommonName, "drover-config-server-ca");
+    parameters.distinguished_name.push(DnType::CommonName, format!("{}-ca", names.server));
     parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
     parameters
@@ -49,13 +43,13 @@ fn parameters() -> CertificateParams {
 
 impl Authority {
     /// Of two servers that start together, both get the one that was stored first.
-    pub async fn open(cluster: &Cluster) -> Result<Self, Error> {
-        let key = KeyPair::generate().map_err(unusable)?;
-        let certificate = parameters().self_signed(&key).map_err(unusable)?.pem();
+    pub async fn open(cluster: &Cluster, names: &Names) -> Result<Self, Error> {
+        let key = KeyPair::generate().map_err(unusable(names))?;
+        let certificate = parameters(names).self_signed(&key).map_err(unusable(names))?.pem();
         let metadata = ObjectMeta {
-            name: Some(SECRET.to_owned()),
-            namespace: Some(NAMESPACE.to_owned()),
-            labels: Some([(LABEL.to_owned(), String::new())].into()),
+            name: Some(names.secret.to_owned()),
+            namespace: Some(names.namespace.to_owned()),
+            labels: Some([(names.label.to_owned(), String::new())].into()),
             ..ObjectMeta::default()
         };
         let string_data =
@@ -69,35 +63,36 @@ impl Authority {
             })
             .await?;
 
-        let stored = Api::<Secret>::namespaced(cluster.client(), NAMESPACE).get(SECRET).await;
-        let stored = stored.step(|| format!("read secret/{SECRET}"))?;
-        if !stored.metadata.labels.is_some_and(|labels| labels.contains_key(LABEL)) {
-            return Err(unusable("drover did not make it"));
+        let stored = Api::<Secret>::namespaced(cluster.client(), names.namespace).get(names.secret).await;
+        let stored = stored.step(|| format!("read secret/{}", names.secret))?;
+        if !stored.metadata.labels.is_some_and(|labels| labels.contains_key(names.label)) {
+            return Err(unusable(names)("drover did not make it"));
         }
         let data = stored.data.unwrap_or_default();
         let text = |name| {
             data.get(name).map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned()).unwrap_or_default()
         };
-        let key = KeyPair::from_pem(&text(KEY)).map_err(|_| unusable("its key cannot be read"))?;
+        let key = KeyPair::from_pem(&text(KEY)).map_err(|_| unusable(names)("its key cannot be read"))?;
         Ok(Self { certificate: text(CERTIFICATE), key })
     }
 
-    pub fn acceptor(&self, host: &str) -> Result<TlsAcceptor, Error> {
-        let key = KeyPair::generate().map_err(unusable)?;
-        let mut own = CertificateParams::new([host.to_owned()]).map_err(unusable)?;
-        own.distinguished_name.push(DnType::CommonName, "drover-config-server");
+    pub fn acceptor(&self, names: &Names, host: &str) -> Result<TlsAcceptor, Error> {
+        let key = KeyPair::generate().map_err(unusable(names))?;
+        let mut own = CertificateParams::new([host.to_owned()]).map_err(unusable(names))?;
+        own.distinguished_name.push(DnType::CommonName, names.server);
         own.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         own.use_authority_key_identifier_extension = true;
-        let certificate = own.signed_by(&key, &Issuer::new(parameters(), &self.key)).map_err(unusable)?;
+        let certificate =
+            own.signed_by(&key, &Issuer::new(parameters(names), &self.key)).map_err(unusable(names))?;
         let config =
             ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
                 .with_safe_default_protocol_versions()
-                .map_err(unusable)?
+                .map_err(unusable(names))?
                 .with_no_client_auth()
                 .with_single_cert(
                     vec![certificate.der().clone()],
                     PrivateKeyDer::Pkcs8(key.serialize_der().into()),
                 );
-        Ok(Arc::new(config.map_err(unusable)?).into())
+        Ok(Arc::new(config.map_err(unusable(names))?).into())
     }
 }
