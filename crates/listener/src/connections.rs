@@ -12,16 +12,16 @@ use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
+use crate::download::{Download, Transfer};
 use crate::http::{self, Request, Response};
-
-/// Ignition tries again when it is turned away, so a crowd of machines only takes longer.
-const MOST_CONNECTIONS: usize = 256;
-const MOST_FROM_ONE_ADDRESS: usize = 32;
 
 /// For the handshake and the request together.
 const TIME_TO_ASK: Duration = Duration::from_secs(10);
 
-/// The largest answer is about 4 MB, which takes this long at 256 kbit/s.
+/// A BMC reads its medium in bursts, and a handshake is slow on its processor.
+const TIME_TO_ASK_AGAIN: Duration = Duration::from_secs(60);
+
+/// The largest answer that is not a download is about 4 MB, which takes this long at 256 kbit/s.
 const TIME_TO_RECEIVE: Duration = Duration::from_secs(120);
 
 /// Anyone can cause a refusal, so they must not be able to fill the log.
@@ -38,11 +38,23 @@ pub trait Site: Send + Sync + 'static {
     /// The most bytes that a request's body may have. With `None`, no body is read.
     const LONGEST_BODY: Option<usize> = None;
 
+    /// Ignition tries again when it is turned away, so a crowd of machines only takes longer. A connection takes one
+    /// file descriptor, and a second during a download.
+    const MOST_CONNECTIONS: usize = 256;
+
+    /// How many of those one address may have.
+    const MOST_FROM_ONE_ADDRESS: usize = 32;
+
     /// The TLS for the next connection, or `None` for plain HTTP.
     fn tls(&self) -> Option<TlsAcceptor>;
 
     /// It must not take long, since its client holds one of few connections.
     fn answer(&self, request: &Request) -> impl Future<Output = Response> + Send;
+
+    /// The file that answers a `GET` or `HEAD`, if one does. It is asked before [`Site::answer`], for every range.
+    fn stream(&self, _request: &Request) -> impl Future<Output = Option<Download>> + Send {
+        async { None }
+    }
 }
 
 #[derive(Default)]
@@ -55,10 +67,10 @@ struct Clients {
 struct Seat(Arc<Clients>, IpAddr);
 
 impl Clients {
-    fn admit(self: &Arc<Self>, address: IpAddr) -> Option<Seat> {
+    fn admit<S: Site>(self: &Arc<Self>, address: IpAddr) -> Option<Seat> {
         let mut open = self.open.lock();
-        if open.values().sum::<usize>() >= MOST_CONNECTIONS
-            || open.get(&address) >= Some(&MOST_FROM_ONE_ADDRESS)
+        if open.values().sum::<usize>() >= S::MOST_CONNECTIONS
+            || open.get(&address) >= Some(&S::MOST_FROM_ONE_ADDRESS)
         {
             return None;
         }
@@ -84,7 +96,7 @@ impl Drop for Seat {
     }
 }
 
-/// Answers one request on each connection. It never returns.
+/// Answers one request on each connection, after any number of downloads. It never returns.
 pub async fn serve<S: Site>(listener: TcpListener, site: Arc<S>) {
     let clients = Arc::new(Clients::default());
     loop {
@@ -96,10 +108,12 @@ pub async fn serve<S: Site>(listener: TcpListener, site: Arc<S>) {
                 continue;
             }
         };
-        let Some(seat) = clients.admit(peer) else {
+        let Some(seat) = clients.admit::<S>(peer) else {
             clients.warn(S::NAME, &format!("turned {peer} away: there are too many connections"));
             continue;
         };
+        // Otherwise the end of each range waits for the client's delayed acknowledgement.
+        drop(stream.set_nodelay(true));
         let site = site.clone();
         tokio::spawn(async move {
             let outcome = match site.tls() {
@@ -107,11 +121,12 @@ pub async fn serve<S: Site>(listener: TcpListener, site: Arc<S>) {
                 None => exchange(async { Ok(stream) }, &*site, TIME_TO_ASK).await,
             };
             match outcome {
-                Ok(response) if response.summary.is_empty() => {}
-                Ok(response) if response.status.is_success() => {
+                Ok(None) => {}
+                Ok(Some(response)) if response.summary.is_empty() => {}
+                Ok(Some(response)) if response.status.is_success() => {
                     tracing::info!("{}: served {peer} {}", S::NAME, response.summary);
                 }
-                Ok(response) => seat.0.warn(S::NAME, &format!("refused {peer}: {}", response.summary)),
+                Ok(Some(response)) => seat.0.warn(S::NAME, &format!("refused {peer}: {}", response.summary)),
                 // Load balancers probe a port by opening and closing it.
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
                 Err(error) => seat.0.warn(S::NAME, &format!("dropped {peer}: {error}")),
@@ -121,18 +136,46 @@ pub async fn serve<S: Site>(listener: TcpListener, site: Arc<S>) {
     }
 }
 
+/// The answer that ended the connection, unless a download did.
 async fn exchange<S: AsyncRead + AsyncWrite + Unpin, T: Site>(
     handshake: impl Future<Output = io::Result<S>>,
     site: &T,
     time_to_ask: Duration,
-) -> io::Result<Response> {
+) -> io::Result<Option<Response>> {
     let deadline = Instant::now() + time_to_ask;
     let mut stream = timeout_at(deadline, handshake).await??;
-    let (response, wants_body) =
-        match timeout_at(deadline, http::read(&mut stream, T::LONGEST_BODY)).await?? {
-            Ok(request) => (site.answer(&request).await, request.method != "HEAD"),
-            Err(refusal) => (refusal, true),
+    let mut next = timeout_at(deadline, http::read(&mut stream, T::LONGEST_BODY)).await??;
+    let (response, wants_body) = loop {
+        let asked = match next {
+            Ok(asked) => asked,
+            Err(refusal) => break (refusal, true),
         };
+        let (request, wants_body) = (&asked.request, asked.request.method != "HEAD");
+        let download = if request.only_reads() { site.stream(request).await } else { None };
+        let Some(download) = download else { break (site.answer(request).await, wants_body) };
+        let transfer = match Transfer::open(download).await {
+            Ok(transfer) => transfer,
+            Err(refusal) => break (refusal, wants_body),
+        };
+        match transfer.send(&asked, &mut stream, TIME_TO_RECEIVE).await {
+            // BMCs ask for everything, and hang up when they have seen enough.
+            Err(error)
+                if [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset].contains(&error.kind()) =>
+            {
+                return Ok(None);
+            }
+            outcome => outcome?,
+        }
+        if asked.may_continue
+            && let Ok(Ok(another)) =
+                timeout(TIME_TO_ASK_AGAIN, http::read(&mut stream, T::LONGEST_BODY)).await
+        {
+            next = another;
+        } else {
+            drop(timeout(time_to_ask, stream.shutdown()).await);
+            return Ok(None);
+        }
+    };
     let send = async {
         stream.write_all(response.head().as_bytes()).await?;
         stream.write_all(if wants_body { response.body.as_bytes() } else { b"" }).await?;
@@ -142,7 +185,7 @@ async fn exchange<S: AsyncRead + AsyncWrite + Unpin, T: Site>(
         io::Result::Ok(())
     };
     timeout(TIME_TO_RECEIVE, send).await??;
-    Ok(response)
+    Ok(Some(response))
 }
 
 #[cfg(test)]
@@ -168,7 +211,9 @@ mod tests {
     #[test]
     fn one_address_cannot_take_every_connection_and_a_closed_one_is_free_again() {
         let clients = Arc::new(Clients::default());
-        let crowd = |last: u8| Vec::from_iter(std::iter::from_fn(|| clients.admit([127, 0, 0, last].into())));
+        let crowd = |last: u8| {
+            Vec::from_iter(std::iter::from_fn(|| clients.admit::<Blank>([127, 0, 0, last].into())))
+        };
         let mut seats: Vec<_> = (1..=9).map(crowd).collect();
         assert_eq!(Vec::from_iter(seats.iter().map(Vec::len)), [32, 32, 32, 32, 32, 32, 32, 32, 0]);
         seats[0].pop();

@@ -24,6 +24,15 @@ pub struct Request {
     pub body: Vec<u8>,
 }
 
+/// A request, with what only the listener needs of it.
+pub(crate) struct Asked {
+    pub request: Request,
+    pub range: String,
+    pub if_range: String,
+    /// Whether the client wants the connection kept, and the next byte on it is the start of a request.
+    pub may_continue: bool,
+}
+
 /// An answer.
 pub struct Response {
     /// Its status.
@@ -80,7 +89,7 @@ impl Response {
 pub(crate) async fn read(
     stream: &mut (impl AsyncRead + Unpin),
     longest_body: Option<usize>,
-) -> io::Result<Result<Request, Response>> {
+) -> io::Result<Result<Asked, Response>> {
     let too_large =
         || Response::text(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the request is too large");
     let (mut buffer, mut filled) = (vec![0; LONGEST_HEAD_BYTES], 0);
@@ -94,8 +103,9 @@ pub(crate) async fn read(
         match head.parse(&buffer[..filled]) {
             Ok(httparse::Status::Partial) => {}
             Ok(httparse::Status::Complete(end)) => {
-                let mut request = request(&head);
-                let Some(longest) = longest_body else { return Ok(Ok(request)) };
+                let mut asked = asked(&head, end < filled);
+                let needs_no_body = asked.request.only_reads() && !announces_body(&head);
+                let Some(longest) = longest_body.filter(|_| !needs_no_body) else { return Ok(Ok(asked)) };
                 let Some(length) = body_length(&head).filter(|length| *length <= longest) else {
                     let complaint = format!("a body must state its length, of at most {longest} bytes");
                     return Ok(Err(Response::text(StatusCode::PAYLOAD_TOO_LARGE, complaint)));
@@ -103,13 +113,13 @@ pub(crate) async fn read(
                 if buffer[end..filled]
                     .chain(stream)
                     .take(length as u64)
-                    .read_to_end(&mut request.body)
+                    .read_to_end(&mut asked.request.body)
                     .await?
                     < length
                 {
                     return Err(io::ErrorKind::UnexpectedEof.into());
                 }
-                return Ok(Ok(request));
+                return Ok(Ok(asked));
             }
             Err(httparse::Error::TooManyHeaders) => return Ok(Err(too_large())),
             Err(_) => return Ok(Err(Response::text(StatusCode::BAD_REQUEST, "the request is not HTTP/1.1"))),
@@ -123,18 +133,29 @@ fn body_length(head: &httparse::Request<'_, '_>) -> Option<usize> {
     str::from_utf8(stated.value).ok()?.parse().ok()
 }
 
-fn request(head: &httparse::Request<'_, '_>) -> Request {
-    let header = |name: &str| {
-        let lines = head.headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
-        Vec::from_iter(lines.map(|header| String::from_utf8_lossy(header.value))).join(",")
-    };
-    Request {
+fn header(head: &httparse::Request<'_, '_>, name: &str) -> String {
+    let lines = head.headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
+    Vec::from_iter(lines.map(|header| String::from_utf8_lossy(header.value))).join(",")
+}
+
+fn announces_body(head: &httparse::Request<'_, '_>) -> bool {
+    !["", "0"].contains(&header(head, "content-length").as_str())
+        || !header(head, "transfer-encoding").is_empty()
+}
+
+fn asked(head: &httparse::Request<'_, '_>, has_read_further: bool) -> Asked {
+    let header = |name| header(head, name);
+    let says = |word| header("connection").split(',').any(|each| each.trim().eq_ignore_ascii_case(word));
+    let wants_more = !says("close") && (head.version == Some(1) || says("keep-alive"));
+    let request = Request {
         method: head.method.unwrap_or_default().to_owned(),
         path: head.path.and_then(|target| target.split('?').next()).unwrap_or_default().to_owned(),
         accept: header("accept"),
         authorization: header("authorization"),
         body: Vec::new(),
-    }
+    };
+    let may_continue = wants_more && !has_read_further && !announces_body(head);
+    Asked { request, range: header("range"), if_range: header("if-range"), may_continue }
 }
 
 #[cfg(test)]
@@ -162,7 +183,7 @@ mod tests {
         let body = async |length: &str, later: &str| {
             let first = format!("POST / HTTP/1.1\r\nContent-Length: {length}\r\n\r\na");
             let outcome = read(&mut first.as_bytes().chain(later.as_bytes()), Some(3)).await.ok()?;
-            Some(outcome.map(|request| request.body).map_err(|refusal| refusal.status.as_u16()))
+            Some(outcome.map(|asked| asked.request.body).map_err(|refusal| refusal.status.as_u16()))
         };
         assert_eq!(body("3", "bcd").await, Some(Ok(b"abc".to_vec())));
         assert_eq!(body("3", "b").await, None);
