@@ -5,6 +5,7 @@
 
 mod access;
 mod archive;
+mod artifact;
 mod challenge;
 mod credentials;
 mod digest;

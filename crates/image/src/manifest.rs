@@ -19,12 +19,16 @@ pub(crate) struct Image {
     pub layers: Vec<Layer>,
     /// Its configuration's digest, and that one's name in a layout or an archive.
     pub config: Option<(Digest, String)>,
+    /// The media type of that configuration.
+    pub config_type: Option<String>,
     /// Those that were passed over in choosing it.
     pub other_platforms: Vec<String>,
 }
 
 pub(crate) struct Layer {
     pub digest: Digest,
+    /// Its size, if the manifest gives one.
+    pub bytes: Option<u64>,
     /// Whether the digest is that of the uncompressed bytes.
     pub is_digest_of_plain: bool,
     /// Its name in a layout or an archive.
@@ -42,11 +46,14 @@ pub(crate) struct Document {
 #[derive(Deserialize)]
 pub(crate) struct ConfigDescriptor {
     pub digest: Option<Digest>,
+    #[serde(rename = "mediaType")]
+    pub media_type: Option<String>,
 }
 
 #[derive(Deserialize)]
 pub(crate) struct Descriptor {
     pub digest: Digest,
+    pub size: Option<i64>,
     platform: Option<Platform>,
     annotations: Option<BTreeMap<String, String>>,
 }
@@ -222,7 +229,7 @@ mod tests {
         let manifests = platforms.iter().map(|name| {
             let (os, architecture) = name.split_once('/').unwrap();
             let platform = Some(Platform { os: os.to_owned(), architecture: architecture.to_owned() });
-            Descriptor { digest: Digest::of(name.as_bytes()), platform, annotations: None }
+            Descriptor { digest: Digest::of(name.as_bytes()), size: None, platform, annotations: None }
         });
         for_platform(&Vec::from_iter(manifests), architecture).map_err(|fault| fault.to_string())
     }

@@ -12,8 +12,8 @@ use crate::{Access, Config, Digest, Error, Fault, Reference, Remote, layer, limi
 
 /// An image whose manifest has been read, so that all else is of the same one, even if its tag moves.
 pub struct Pull {
-    reference: Reference,
-    opened: Opened,
+    pub(crate) reference: Reference,
+    pub(crate) opened: Opened,
 }
 
 /// What an image is, without its files.

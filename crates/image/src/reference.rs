@@ -121,6 +121,11 @@ impl Remote {
         &self.registry
     }
 
+    /// Its path in the registry.
+    pub fn repository(&self) -> &str {
+        &self.repository
+    }
+
     /// `HOST/REPOSITORY`.
     pub(crate) fn name(&self) -> String {
         format!("{}/{}", self.registry, self.repository)

@@ -82,12 +82,14 @@ fn open_saved(mut archive: Archive, tag: Option<&str>) -> Result<Opened, Fault> 
         return Err(Fault::Invalid("its configuration and manifest.json list different layers".to_owned()));
     }
     let layers = digests.into_iter().zip(saved.layers);
-    let layers = layers.map(|(digest, file)| Layer { digest, is_digest_of_plain: true, file }).collect();
+    let layers =
+        layers.map(|(digest, file)| Layer { digest, bytes: None, is_digest_of_plain: true, file }).collect();
     let digest = Digest::of(&bytes);
     let image = Image {
         digest: digest.clone(),
         layers,
         config: Some((digest, saved.config)),
+        config_type: None,
         other_platforms: Vec::new(),
     };
     Ok(Opened { source: Source::Archive(archive), image, published: None })
@@ -96,13 +98,18 @@ fn open_saved(mut archive: Archive, tag: Option<&str>) -> Result<Opened, Fault> 
 impl Opened {
     /// How the image is meant to be run.
     pub fn config(&mut self) -> Result<Config, Fault> {
-        let Some((digest, file)) = &self.image.config else { return Ok(Config::default()) };
+        let Some(bytes) = self.raw_config()? else { return Ok(Config::default()) };
+        Ok(Config { other_platforms: self.image.other_platforms.clone(), ..Config::parse(&bytes)? })
+    }
+
+    pub fn raw_config(&mut self) -> Result<Option<Vec<u8>>, Fault> {
+        let Some((digest, file)) = &self.image.config else { return Ok(None) };
         let bytes = match &mut self.source {
             Source::Registry(registry) => read_document(registry.blob(digest)?)?,
             Source::Archive(archive) => read_document(archive.open(file)?)?,
         };
         digest.check(&bytes)?;
-        Ok(Config { other_platforms: self.image.other_platforms.clone(), ..Config::parse(&bytes)? })
+        Ok(Some(bytes))
     }
 }
 
@@ -123,15 +130,17 @@ impl Source {
                     bytes = self.manifest(&digest)?;
                 }
                 Document { manifests: None, layers: Some(layers), config } => {
-                    let layer = |Descriptor { digest, .. }| Layer {
+                    let layer = |Descriptor { digest, size, .. }| Layer {
+                        bytes: size.and_then(|size| size.try_into().ok()),
                         file: manifest::blob_file(&digest),
                         digest,
                         is_digest_of_plain: false,
                     };
+                    let config_type = config.as_ref().and_then(|config| config.media_type.clone());
                     let config = config.and_then(|config| config.digest);
                     let config = config.map(|digest| (digest.clone(), manifest::blob_file(&digest)));
                     let layers = layers.into_iter().map(layer).collect();
-                    return Ok(Image { digest, layers, config, other_platforms });
+                    return Ok(Image { digest, layers, config, config_type, other_platforms });
                 }
                 _ => {
                     return Err(Fault::Invalid(
