@@ -9,6 +9,7 @@ mod crypto;
 mod gitops;
 mod hollow;
 mod input;
+mod install_server;
 mod operators;
 mod screen;
 mod service;
@@ -61,7 +62,7 @@ enum Command {
     /// List, compare, sync and change Applications
     #[command(subcommand)]
     App(app::Command),
-    /// Release deletions that are held, or a host that is held before provisioning
+    /// Release deletions that are held, or a host or a disk that is held before it is erased
     Approve(approve::Arguments),
     /// Bring a running cluster into git and under the hub, with no reinstall
     Adopt(commands::adopt::Arguments),

@@ -91,6 +91,7 @@ impl Subsystem {
         let count = match self {
             Self::Nodes => drover_api::ESSENTIAL_NODE_CRDS,
             Self::Machines => drover_api::ESSENTIAL_MACHINE_CRDS,
+            Self::Sites => drover_api::ESSENTIAL_SITE_CRDS,
             _ => usize::MAX,
         };
         self.crds().into_iter().take(count).collect()
@@ -168,7 +169,7 @@ pub async fn unclaimed(cluster: &Cluster, wanted: &[Subsystem]) -> anyhow::Resul
     Ok(found)
 }
 
-async fn create_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<()> {
+pub async fn create_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<()> {
     // An installation has made it, and gives its controller no right to make others.
     if cluster.all::<Namespace>().get_metadata(name).await.is_ok() {
         return Ok(());
@@ -187,6 +188,7 @@ pub async fn run(
     providers: Providers,
     gitops: Option<drover_gitops::Settings>,
     operators: Option<drover_operators::Settings>,
+    installer: Option<drover_installer::Installer>,
     is_confined: bool,
 ) -> anyhow::Error {
     let mut controllers = drover_service::Controllers::default();
@@ -215,8 +217,15 @@ pub async fn run(
     if has(Part::Hosts) {
         controllers.spawn(drover_sites::host::run(cluster.clone(), is_confined));
     }
-    if has(Part::Clusters) {
-        controllers.spawn(drover_sites::clusters::run(cluster.clone(), is_confined));
+    match installer.filter(|_| has(Part::Clusters)) {
+        Some(installer) => {
+            controllers.spawn(drover_sites::clusters::run_beside_installer(cluster.clone(), is_confined));
+            controllers.spawn(installer.run());
+        }
+        None if has(Part::Clusters) => {
+            controllers.spawn(drover_sites::clusters::run(cluster.clone(), is_confined))
+        }
+        None => {}
     }
     if let Some(settings) = operators.filter(|_| has(Part::Operators)) {
         controllers.spawn(drover_operators::run(cluster.clone(), settings));

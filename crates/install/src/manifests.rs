@@ -88,6 +88,9 @@ pub fn manifests(settings: &Settings) -> Vec<Value> {
     if settings.has_flag("--config-server") {
         rights.push(include_str!("../manifests/rights/config-server.yaml"));
     }
+    if settings.has_flag("--install-server") {
+        rights.push(include_str!("../manifests/rights/install-server.yaml"));
+    }
     let roles = rights.into_iter().flat_map(read).flat_map(|role| [binding(&role), role]);
     let mut objects: Vec<_> = others.into_iter().flat_map(read).chain(roles).collect();
     for object in &mut objects {

@@ -45,7 +45,8 @@ impl Blueprint {
         let networks = Networks::of(site, image_set, &mut faults);
         let (manifests, configs) = read_manifests(maps, &mut faults);
         let [master_boot, worker_boot] = [MASTER, WORKER].map(|role| {
-            let boot = first_boot(role, &configs).and_then(|(rendered, boot)| ignition::of_role(&rendered, boot));
+            let boot =
+                first_boot(role, &configs).and_then(|(rendered, boot)| ignition::of_role(&rendered, boot));
             boot.map_err(|fault| faults.push(format!("the MachineConfigs for the role {role}: {fault}"))).ok()
         });
         let Some((master_boot, worker_boot)) = master_boot.zip(worker_boot) else { return Err(faults) };
@@ -72,11 +73,16 @@ impl Blueprint {
     fn check_hosts(&self, site: &Site, faults: &mut Vec<String>) {
         for host in site.free_hosts() {
             let mut fault = |text: &str| faults.push(format!("baremetalhost/{}: {text}", host.name_any()));
-            let (mac, name, role) =
-                (mac_address(&host.spec.boot_mac_address), for_agent(host, "hostname"), for_agent(host, "role"));
+            let (mac, name, role) = (
+                mac_address(&host.spec.boot_mac_address),
+                for_agent(host, "hostname"),
+                for_agent(host, "role"),
+            );
             if mac.is_empty() {
                 fault("spec.bootMACAddress must be set, since its Agent is found by it");
-            } else if site.hosts.iter().filter(|each| mac_address(&each.spec.boot_mac_address) == mac).count() > 1 {
+            } else if site.hosts.iter().filter(|each| mac_address(&each.spec.boot_mac_address) == mac).count()
+                > 1
+            {
                 fault("another host has its bootMACAddress");
             }
             if !name.is_empty() && !is_hostname(name) {
@@ -87,7 +93,8 @@ impl Blueprint {
             }
             let text = for_agent(host, "ignition-config-overrides");
             if !text.is_empty()
-                && let Err(cause) = ignition::assemble(Some(self.boot(role != WORKER)), text, &Seed::default())
+                && let Err(cause) =
+                    ignition::assemble(Some(self.boot(role != WORKER)), text, &Seed::default())
             {
                 fault(&cause);
             }
@@ -100,8 +107,9 @@ pub(crate) fn misfits(site: &Site, release: &Release) -> Vec<String> {
     let hosts = site.free_hosts().filter_map(|host| {
         let mode = Some(host.spec.boot_mode.as_str()).filter(|mode| !mode.is_empty()).unwrap_or("UEFI");
         let (name, modes) = (host.name_any(), release.boot_modes.join(", "));
-        (!release.boot_modes.iter().any(|each| each == mode))
-            .then(|| format!("baremetalhost/{name}: its bootMode is {mode}, and the host image boots in {modes}"))
+        (!release.boot_modes.iter().any(|each| each == mode)).then(|| {
+            format!("baremetalhost/{name}: its bootMode is {mode}, and the host image boots in {modes}")
+        })
     });
     let infra_envs = site.infra_envs.iter().filter_map(|each| {
         let wanted = match each.spec.cpu_architecture.as_str() {
@@ -137,12 +145,15 @@ fn read_manifests(maps: &[ConfigMap], faults: &mut Vec<String>) -> (Vec<Value>, 
                 }
                 match serde_json::from_value(value) {
                     Ok(config) => configs.push(config),
-                    Err(_) => faults.push(format!("{}: this is not a valid MachineConfig", manifest.location())),
+                    Err(_) => {
+                        faults.push(format!("{}: this is not a valid MachineConfig", manifest.location()))
+                    }
                 }
             }
             manifests.push(manifest.into_value());
         }
     }
-    faults.extend(diagnostics.iter().filter(|each| each.severity == Severity::Error).map(ToString::to_string));
+    faults
+        .extend(diagnostics.iter().filter(|each| each.severity == Severity::Error).map(ToString::to_string));
     (manifests, configs)
 }

@@ -120,14 +120,18 @@ async fn pass(hub: &Hub, namespace: String, listening_since: Timestamp) -> Resul
 
 fn gather(cluster: &Cluster, install: &Arc<AgentClusterInstall>) -> Result<Site, String> {
     let key = Key { name: install.spec.cluster_deployment_ref.name.clone(), ..Key::of(&**install) };
-    let deployment = cluster.cache::<ClusterDeployment>().get(&key).filter(|own| own.metadata.deletion_timestamp.is_none());
+    let deployment = cluster
+        .cache::<ClusterDeployment>()
+        .get(&key)
+        .filter(|own| own.metadata.deletion_timestamp.is_none());
     let deployment = deployment.ok_or_else(|| format!("there is no ClusterDeployment {}", key.name))?;
     let installer = deployment.spec.cluster_install_ref.as_ref().map(|own| (&*own.kind, &*own.name));
     if !deployment.spec.installed && installer != Some(("AgentClusterInstall", &install.name_any())) {
         return Err(format!("the clusterInstallRef of the ClusterDeployment {} does not name it", key.name));
     }
     let mut infra_envs = cluster.cache::<InfraEnv>().list_in(&key.namespace);
-    infra_envs.retain(|each| cluster_of(each).as_ref() == Some(&key) && each.metadata.deletion_timestamp.is_none());
+    infra_envs
+        .retain(|each| cluster_of(each).as_ref() == Some(&key) && each.metadata.deletion_timestamp.is_none());
     let is_own = |labels: &BTreeMap<String, String>| {
         infra_envs.iter().any(|each| labels.get(INFRA_ENV_LABEL) == each.metadata.name.as_ref())
     };
@@ -149,9 +153,9 @@ fn without_site(cluster: &Cluster, infra_env: &InfraEnv) -> Offer {
         Some(key) if cluster.cache::<ClusterDeployment>().get(&key).is_some_and(|own| own.spec.installed) => {
             Offer::NotNeeded(additions::NO_IMAGE.to_owned())
         }
-        Some(key) if Some(&key.namespace) == infra_env.metadata.namespace.as_ref() => {
-            Offer::Pending(format!("it waits for the ClusterDeployment {} and its AgentClusterInstall", key.name))
-        }
+        Some(key) if Some(&key.namespace) == infra_env.metadata.namespace.as_ref() => Offer::Pending(
+            format!("it waits for the ClusterDeployment {} and its AgentClusterInstall", key.name),
+        ),
         _ => Offer::Refused("spec.clusterRef must name a ClusterDeployment in its own namespace".to_owned()),
     }
 }
@@ -177,7 +181,8 @@ impl Pass<'_> {
     async fn run(&mut self) -> Result<Option<Standing>, Error> {
         let is_installed = self.site.deployment.spec.installed;
         // These hold large futures, and nearly all passes need neither.
-        let outcome = if is_installed { Box::pin(self.extend()).await } else { Box::pin(self.install()).await };
+        let outcome =
+            if is_installed { Box::pin(self.extend()).await } else { Box::pin(self.install()).await };
         let (standing, offer) = match outcome {
             Ok(standing) => return Ok(Some(standing)),
             Err(Stop::Changed) => return Ok(None),

@@ -66,9 +66,13 @@ pub(crate) fn installation_id(cluster: &str, host: &Host<'_>) -> String {
 
 /// One for each member that has a host.
 pub(crate) fn decide(observed: &Observed<'_>, now: Timestamp) -> Vec<Option<Verdict>> {
-    let records: Vec<_> =
-        observed.members.iter().map(|(member, host)| Some(current(observed, member, (*host)?, now))).collect();
-    let reached: Vec<_> = records.iter().map(|own| own.as_ref().map_or(InstallStep::Write, |own| own.step)).collect();
+    let records: Vec<_> = observed
+        .members
+        .iter()
+        .map(|(member, host)| Some(current(observed, member, (*host)?, now)))
+        .collect();
+    let reached: Vec<_> =
+        records.iter().map(|own| own.as_ref().map_or(InstallStep::Write, |own| own.step)).collect();
     let one = |(at, record): (usize, Option<AgentInstallation>)| {
         let (mut record, host) = (record?, observed.members[at].1?);
         let turn = Turn { observed, reached: &reached, at, host };
@@ -82,7 +86,8 @@ fn current(observed: &Observed<'_>, member: &Member, host: &Host<'_>, now: Times
     let id = installation_id(observed.id, host);
     let mut record = host.installation().filter(|own| own.id == id).cloned().unwrap_or_else(|| {
         let addresses = member.addresses.iter().map(ToString::to_string).collect();
-        let mut new = AgentInstallation { id, hostname: member.hostname.clone(), addresses, ..Default::default() };
+        let mut new =
+            AgentInstallation { id, hostname: member.hostname.clone(), addresses, ..Default::default() };
         steps::enter(&mut new, InstallStep::Write, now);
         new
     });
@@ -114,7 +119,9 @@ impl Turn<'_> {
         let (next, job) = match record.step {
             InstallStep::Done => return Want::Rest(Going::On, "it is installed".to_owned()),
             _ if !running.is_empty() && *running != record.id => {
-                return waiting("it has booted the system of another installation; correct its boot order".into());
+                return waiting(
+                    "it has booted the system of another installation; correct its boot order".into(),
+                );
             }
             InstallStep::Write => return self.write(record),
             _ if running.is_empty() => return self.restart(),
@@ -123,7 +130,8 @@ impl Turn<'_> {
             }
             // etcd takes in one member at a time.
             InstallStep::Boot | InstallStep::Enter => {
-                let earlier = behind(InstallStep::Joined, &|at| at < self.at && members[at].0.is_control_plane);
+                let earlier =
+                    behind(InstallStep::Joined, &|at| at < self.at && members[at].0.is_control_plane);
                 return earlier.unwrap_or(Want::Job(Job::Join, "it is joining the cluster"));
             }
             InstallStep::Manage => (InstallStep::Manage, Job::Manage),
@@ -188,7 +196,8 @@ fn settle(record: AgentInstallation, want: Want, host: &Host<'_>, now: Timestamp
         Want::Rest(going, message) => (None, going, message),
         Want::Job(..) if tries >= MOST_FAILURES => {
             let (name, namespace) = (host.agent.name_any(), host.agent.namespace().unwrap_or_default());
-            let retry = format!("kubectl -n {namespace} annotate --overwrite agent/{name} {RETRY}={}", record.orders);
+            let retry =
+                format!("kubectl -n {namespace} annotate --overwrite agent/{name} {RETRY}={}", record.orders);
             (None, Going::Failed, format!("it has failed {tries} times: {failure}. `{retry}` tries again"))
         }
         Want::Job(_, deed) if !record.ordered_in.is_empty() => {

@@ -1,7 +1,5 @@
 //! The Ignition configs of a discovery system and of a first boot.
 
-use std::collections::BTreeSet;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_api::machine_config::MachineConfig;
 use drover_host_protocol::{Area, SEED_FILE, Seed};
@@ -30,11 +28,9 @@ pub(crate) fn of_role(rendered: &MachineConfig, mut boot: Value) -> Result<Confi
     if let Some((_, field)) = beyond.iter().find(|(is_set, _)| *is_set) {
         return Err(format!("a host image cannot honour `{field}`"));
     }
-    // Ignition refuses a repeat, so the node's agent adds those.
-    let mut seen = BTreeSet::new();
-    let arguments: Vec<_> = spec.kernel_arguments.iter().flatten().filter(|each| seen.insert(*each)).collect();
-    if !arguments.is_empty() {
-        boot["kernelArguments"] = json!({"shouldExist": arguments});
+    // As one entry, since Ignition refuses a repeat and the kernel needs some.
+    if let Some(arguments) = spec.kernel_arguments.as_ref().filter(|all| !all.is_empty()) {
+        boot["kernelArguments"] = json!({"shouldExist": [arguments.join(" ")]});
     }
     parse(&boot)
 }
@@ -47,7 +43,8 @@ pub(crate) fn assemble(role: Option<&Config>, overrides: &str, seed: &Seed) -> R
     let source = format!("data:;base64,{}", BASE64_STANDARD.encode(json!(seed).to_string()));
     let file = json!({"path": SEED_FILE, "mode": 0o600, "overwrite": true, "contents": {"source": source}});
     let own = parse(&json!({"ignition": {"version": SPEC.to_string()}, "storage": {"files": [file]}}))?;
-    let parts = [("the MachineConfigs", role), ("the override", overrides.as_ref()), ("drover's", Some(&own))];
+    let parts =
+        [("the MachineConfigs", role), ("the override", overrides.as_ref()), ("drover's", Some(&own))];
     let parts: Vec<_> = parts.into_iter().filter_map(|(name, config)| Some((name, config?))).collect();
     let merged = drover_ignition::merge(&parts);
     let config = merged.config.ok_or_else(|| errors(merged.findings.into_iter().map(|(_, each)| each)));
@@ -62,8 +59,11 @@ pub(crate) fn fitted(config: String, area: Area) -> Result<String, String> {
 
 fn parse(value: &Value) -> Result<Config, String> {
     let mut findings = Vec::new();
-    let config = Config::parse(value, &FieldPath::default(), &mut findings).ok_or_else(|| errors(findings))?;
-    let has = |pointer| config.value().pointer(pointer).and_then(Value::as_array).is_some_and(|all| !all.is_empty());
+    let config =
+        Config::parse(value, &FieldPath::default(), &mut findings).ok_or_else(|| errors(findings))?;
+    let has = |pointer| {
+        config.value().pointer(pointer).and_then(Value::as_array).is_some_and(|all| !all.is_empty())
+    };
     // These could erase a disk that no hold has shown.
     for pointer in ["/storage/disks", "/storage/raid", "/storage/luks", "/storage/filesystems"] {
         if has(pointer) {
@@ -78,7 +78,9 @@ fn parse(value: &Value) -> Result<Config, String> {
             remote.get_or_insert(path);
         }
     });
-    if has("/ignition/config/merge") || value.pointer("/ignition/config/replace/source").is_some_and(Value::is_string) {
+    if has("/ignition/config/merge")
+        || value.pointer("/ignition/config/replace/source").is_some_and(Value::is_string)
+    {
         return Err("`ignition.config` cannot bring in another config".to_owned());
     }
     match remote {

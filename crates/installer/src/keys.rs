@@ -8,8 +8,8 @@ use drover_host_protocol::{API_PORT, ClusterPlan};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyPair, KeyUsagePurpose,
 };
 use serde_json::json;
 
@@ -34,12 +34,16 @@ pub(crate) fn random_uuid() -> Result<String, String> {
 }
 
 /// The files for kubeadm's folder of certificates, and an administrator's kubeconfig.
-pub(crate) fn generate(plan: &ClusterPlan, now: Timestamp) -> Result<(BTreeMap<String, String>, String), rcgen::Error> {
+pub(crate) fn generate(
+    plan: &ClusterPlan,
+    now: Timestamp,
+) -> Result<(BTreeMap<String, String>, String), rcgen::Error> {
     let named = |name: &str| {
         let mut parameters = CertificateParams::default();
         parameters.distinguished_name = DistinguishedName::new();
         parameters.distinguished_name.push(DnType::CommonName, name);
-        parameters.not_after = rcgen::date_time_ymd(i32::from(now.to_zoned(TimeZone::UTC).year()) + YEARS, 1, 1);
+        parameters.not_after =
+            rcgen::date_time_ymd(i32::from(now.to_zoned(TimeZone::UTC).year()) + YEARS, 1, 1);
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters
     };
@@ -49,21 +53,28 @@ pub(crate) fn generate(plan: &ClusterPlan, now: Timestamp) -> Result<(BTreeMap<S
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         parameters.key_usages.push(KeyUsagePurpose::KeyCertSign);
         let certificate = parameters.self_signed(&key)?.pem();
-        files.extend([(format!("{file}.crt"), certificate.clone()), (format!("{file}.key"), key.serialize_pem())]);
+        files.extend([
+            (format!("{file}.crt"), certificate.clone()),
+            (format!("{file}.key"), key.serialize_pem()),
+        ]);
         Ok::<_, rcgen::Error>((certificate, Issuer::new(parameters, key)))
     };
     authority("front-proxy-ca", "front-proxy-ca")?;
     authority("etcd/ca", "etcd-ca")?;
     let (trusted, issuer) = authority("ca", "kubernetes")?;
     let accounts = KeyPair::generate()?;
-    files.extend([("sa.key".to_owned(), accounts.serialize_pem()), ("sa.pub".to_owned(), accounts.public_key_pem())]);
+    files.extend([
+        ("sa.key".to_owned(), accounts.serialize_pem()),
+        ("sa.pub".to_owned(), accounts.public_key_pem()),
+    ]);
 
     let (mut administrator, key) = (named("drover-admin"), KeyPair::generate()?);
     administrator.distinguished_name.push(DnType::OrganizationName, ADMINISTRATORS);
     administrator.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     administrator.use_authority_key_identifier_extension = true;
     let certificate = administrator.signed_by(&key, &issuer)?.pem();
-    let [trusted, certificate, key] = [trusted, certificate, key.serialize_pem()].map(|pem| BASE64_STANDARD.encode(pem));
+    let [trusted, certificate, key] =
+        [trusted, certificate, key.serialize_pem()].map(|pem| BASE64_STANDARD.encode(pem));
     let server = match plan.endpoint.parse::<Ipv6Addr>() {
         Ok(address) => format!("https://[{address}]:{API_PORT}"),
         Err(_) => format!("https://{}:{API_PORT}", plan.endpoint),
@@ -74,5 +85,5 @@ pub(crate) fn generate(plan: &ClusterPlan, now: Timestamp) -> Result<(BTreeMap<S
         "users": [{"name": "admin", "user": {"client-certificate-data": certificate, "client-key-data": key}}],
         "contexts": [{"name": "admin", "context": {"cluster": plan.name, "user": "admin"}}],
     });
-    Ok((files, drover_manifest::to_yaml(&kubeconfig)))
+    Ok((files, drover_manifest::to_yaml(&kubeconfig).unwrap_or_else(|_| kubeconfig.to_string())))
 }

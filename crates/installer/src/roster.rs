@@ -52,7 +52,8 @@ pub(crate) fn assess(
     has_control_plane: bool,
     now: Timestamp,
 ) -> Vec<Candidacy> {
-    let named = hosts.iter().filter(|host| host.agent.spec.approved && host.agent.spec.role == MASTER).count();
+    let named =
+        hosts.iter().filter(|host| host.agent.spec.approved && host.agent.spec.role == MASTER).count();
     let mut vacancies = if has_control_plane { 0 } else { blueprint.control_planes.saturating_sub(named) };
     let one = |host: &Host<'_>| {
         let spec = &host.agent.spec;
@@ -64,9 +65,9 @@ pub(crate) fn assess(
         let chosen = disk::choose(host, release.needs.disk_bytes, "").ok();
         let readiness = match chosen.and_then(|chosen| disk::hold(host.agent, chosen)) {
             _ if !host.is_connected(now) => Readiness::Silent(silence(host)),
-            _ if !host.report.installation.is_empty() => {
-                Readiness::Unfit("it runs the system of an earlier installation, and not the discovery ISO".to_owned())
-            }
+            _ if !host.report.installation.is_empty() => Readiness::Unfit(
+                "it runs the system of an earlier installation, and not the discovery ISO".to_owned(),
+            ),
             _ if failures.clone().next().is_some() => Readiness::Unfit(listed(failures, SHOWN)),
             _ if is_control_plane && has_control_plane => {
                 Readiness::Unfit("only workers can be added once the installation has begun".to_owned())
@@ -80,7 +81,12 @@ pub(crate) fn assess(
                 addresses: checks::addresses(host, &blueprint.networks).unwrap_or_default(),
             }),
         };
-        Candidacy { is_control_plane, checks, disk: chosen.map(|disk| disk.id.clone()).unwrap_or_default(), readiness }
+        Candidacy {
+            is_control_plane,
+            checks,
+            disk: chosen.map(|disk| disk.id.clone()).unwrap_or_default(),
+            readiness,
+        }
     };
     hosts.iter().map(one).collect()
 }

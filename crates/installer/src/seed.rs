@@ -16,17 +16,21 @@ pub(crate) fn url(server: &str, infra_env: &Key) -> String {
 pub(crate) fn networks(configs: &[NMStateConfig]) -> Result<Vec<Network>, Vec<String>> {
     let (mut networks, mut faults) = (Vec::<Network>::new(), Vec::new());
     for config in configs {
-        let names: Vec<_> = config.spec.interfaces.iter().map(|each| (&*each.name, &*each.mac_address)).collect();
+        let names: Vec<_> =
+            config.spec.interfaces.iter().map(|each| (&*each.name, &*each.mac_address)).collect();
         let is_taken = |own: &Network| {
             networks.iter().any(|other| other.mac_addresses.iter().any(|mac| own.mac_addresses.contains(mac)))
         };
-        let outcome = match drover_nmstate::translate(config.spec.config.as_ref().unwrap_or(&Value::Null), &names) {
-            Ok(own) if is_taken(&own) => Err(vec!["another one has one of its MAC addresses".to_owned()]),
-            other => other,
-        };
+        let outcome =
+            match drover_nmstate::translate(config.spec.config.as_ref().unwrap_or(&Value::Null), &names) {
+                Ok(own) if is_taken(&own) => Err(vec!["another one has one of its MAC addresses".to_owned()]),
+                other => other,
+            };
         match outcome {
             Ok(network) => networks.push(network),
-            Err(own) => faults.extend(own.iter().map(|each| format!("nmstateconfig/{}: {each}", config.name_any()))),
+            Err(own) => {
+                faults.extend(own.iter().map(|each| format!("nmstateconfig/{}: {each}", config.name_any())))
+            }
         }
     }
     if faults.is_empty() { Ok(networks) } else { Err(faults) }
@@ -40,7 +44,8 @@ pub(crate) fn for_discovery(
 ) -> Seed {
     let spec = &infra_env.spec;
     let others = spec.others.get("ntpSources").and_then(Value::as_array).into_iter().flatten();
-    let time_servers = others.filter_map(Value::as_str).chain(spec.additional_ntp_sources.iter().map(String::as_str));
+    let time_servers =
+        others.filter_map(Value::as_str).chain(spec.additional_ntp_sources.iter().map(String::as_str));
     Seed {
         version: VERSION,
         url: url(server, &Key::of(infra_env)),
@@ -48,9 +53,17 @@ pub(crate) fn for_discovery(
         token: token.to_owned(),
         installed: None,
         ssh_keys: lines(&spec.ssh_authorized_key),
-        time_servers: time_servers.flat_map(|each| each.split(',')).map(|each| each.trim().to_owned()).collect(),
+        time_servers: time_servers
+            .flat_map(|each| each.split(','))
+            .map(|each| each.trim().to_owned())
+            .collect(),
         proxy: proxy(spec.proxy.as_ref(), []),
-        trust_bundle: spec.others.get("additionalTrustBundle").and_then(Value::as_str).unwrap_or_default().into(),
+        trust_bundle: spec
+            .others
+            .get("additionalTrustBundle")
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+            .into(),
         networks,
     }
 }
@@ -64,7 +77,8 @@ pub(crate) fn for_disk(
     installed: Installed,
 ) -> Seed {
     let spec = &site.install.spec;
-    seed.networks.retain(|own| inventory.interfaces.iter().any(|each| own.mac_addresses.contains(&each.mac_address)));
+    seed.networks
+        .retain(|own| inventory.interfaces.iter().any(|each| own.mac_addresses.contains(&each.mac_address)));
     let ranges = plan.pod_networks.iter().map(|each| &each.cidr).chain(&plan.service_networks);
     let ranges = ranges.chain(spec.networking.machine_network.iter().map(|each| &each.cidr));
     let own = ranges.chain(&plan.names).chain([&plan.endpoint]).map(String::as_str);
@@ -83,6 +97,7 @@ fn lines(text: &str) -> Vec<String> {
 
 fn proxy<'a>(given: Option<&'a site::Proxy>, direct: impl IntoIterator<Item = &'a str>) -> Proxy {
     let Some(given) = given else { return Proxy::default() };
-    let bypass: Vec<_> = given.no_proxy.split(',').map(str::trim).chain(direct).filter(|each| !each.is_empty()).collect();
+    let bypass: Vec<_> =
+        given.no_proxy.split(',').map(str::trim).chain(direct).filter(|each| !each.is_empty()).collect();
     Proxy { http: given.http_proxy.clone(), https: given.https_proxy.clone(), bypass: bypass.join(",") }
 }

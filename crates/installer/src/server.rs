@@ -38,7 +38,8 @@ pub(crate) fn admit(
     request: &Request,
     find: impl Fn(&Key) -> Option<Discovery>,
 ) -> Result<(Key, Discovery, Route), Response> {
-    let refused = || Response::text(StatusCode::UNAUTHORIZED, "there is no such InfraEnv, or this is not its token");
+    let refused =
+        || Response::text(StatusCode::UNAUTHORIZED, "there is no such InfraEnv, or this is not its token");
     let absent = |what| Response::text(StatusCode::NOT_FOUND, what);
     let (key, rest) = split(&request.path).ok_or_else(|| absent("there is nothing here"))?;
     let discovery = find(&key).ok_or_else(refused)?;
@@ -68,6 +69,9 @@ impl Routes {
 impl Site for Routes {
     const NAME: &str = "install server";
     const LONGEST_BODY: Option<usize> = Some(LONGEST_REPORT_BYTES);
+    // Each host has a connection for reports and one for its disk, and many sites may be behind one address.
+    const MOST_CONNECTIONS: usize = 2048;
+    const MOST_FROM_ONE_ADDRESS: usize = 1024;
 
     fn tls(&self) -> Option<TlsAcceptor> {
         Some(self.acceptor.clone())
@@ -82,7 +86,11 @@ impl Site for Routes {
                 tag: discovery.file_name(),
                 patch: Some((release.iso.config_area.offset, discovery.ignition.into_bytes())),
             }),
-            Route::Disk => Some(Download { file: library.file(&release.disk)?, patch: None, tag: release.disk.digest.clone() }),
+            Route::Disk => Some(Download {
+                file: library.file(&release.disk)?,
+                patch: None,
+                tag: release.disk.digest.clone(),
+            }),
             Route::Report => None,
         }
     }
@@ -92,8 +100,12 @@ impl Site for Routes {
             return Response { summary: String::new(), ..Response::text(StatusCode::OK, "ok") };
         }
         match self.admit(request) {
-            Ok((infra_env, _, Route::Report)) => reports::answer(&self.hub.cluster, &infra_env, &request.body).await,
-            Ok(_) => Response::text(StatusCode::SERVICE_UNAVAILABLE, "the host image is still being downloaded"),
+            Ok((infra_env, _, Route::Report)) => {
+                reports::answer(&self.hub.cluster, &infra_env, &request.body).await
+            }
+            Ok(_) => {
+                Response::text(StatusCode::SERVICE_UNAVAILABLE, "the host image is still being downloaded")
+            }
             Err(refusal) => refusal,
         }
     }

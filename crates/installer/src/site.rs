@@ -29,7 +29,8 @@ impl Site {
     }
 
     pub fn admin_secret(&self) -> String {
-        let metadata = self.deployment.spec.cluster_metadata.as_ref().filter(|_| self.deployment.spec.installed);
+        let metadata =
+            self.deployment.spec.cluster_metadata.as_ref().filter(|_| self.deployment.spec.installed);
         let named = metadata.map(|metadata| metadata.admin_kubeconfig_secret_ref.name.clone());
         named.unwrap_or_else(|| format!("{}-admin-kubeconfig", self.deployment.name_any()))
     }

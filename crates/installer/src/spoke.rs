@@ -70,8 +70,14 @@ impl Spoke {
     }
 
     /// Gives a node the roles that pools go by, which a kubelet may not give itself.
-    pub async fn label(&self, member: &Member, own: &BTreeMap<String, String>, takes_work: bool) -> Result<(), String> {
-        let roles = [(MASTER, member.is_control_plane), (WORKER, takes_work)].into_iter().filter(|(_, has)| *has);
+    pub async fn label(
+        &self,
+        member: &Member,
+        own: &BTreeMap<String, String>,
+        takes_work: bool,
+    ) -> Result<(), String> {
+        let roles =
+            [(MASTER, member.is_control_plane), (WORKER, takes_work)].into_iter().filter(|(_, has)| *has);
         let mut labels = own.clone();
         labels.extend(roles.map(|(role, _)| (format!("{ROLE_PREFIX}{role}"), String::new())));
         let step = format!("label the node {}", member.hostname);
@@ -98,6 +104,10 @@ impl Spoke {
             let refusal = in_time("apply an extra manifest", attempt).await?;
             faults.extend(refusal.map(|error| cut(&format!("{kind} {name}: {}", error.cause()))));
         }
-        if faults.is_empty() { Ok(()) } else { Err(format!("the cluster refuses extra manifests: {}", listed(faults, 3))) }
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(format!("the cluster refuses extra manifests: {}", listed(faults, 3)))
+        }
     }
 }

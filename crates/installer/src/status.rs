@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::site::{AgentClusterInstallStatus, AgentProgress, AgentStatus, DebugInfo, InstallStep};
 use drover_api::Status;
+use drover_api::site::{AgentClusterInstallStatus, AgentProgress, AgentStatus, DebugInfo, InstallStep};
 use drover_kubernetes::conditions::set;
 use drover_sites::clusters::installs::NOT_NEEDED;
 use jiff::Timestamp;
@@ -53,9 +53,13 @@ pub(crate) fn of_install(status: &mut AgentClusterInstallStatus, standing: &Stan
     let stopped = (true, "ClusterInstallationStopped");
     let (state, message, (is_met, requirements), completion) = match standing {
         Standing::Refused(message) => ("insufficient", &**message, (false, "ClusterNotReady"), NOT_STARTED),
-        Standing::Lacking(message) => ("pending-for-input", &**message, (false, "ClusterNotReady"), NOT_STARTED),
+        Standing::Lacking(message) => {
+            ("pending-for-input", &**message, (false, "ClusterNotReady"), NOT_STARTED)
+        }
         Standing::Short((reason, message)) => ("insufficient", &**message, (false, *reason), NOT_STARTED),
-        Standing::OnHold => ("ready", "it waits only for holdInstallation", (true, "ClusterIsReady"), "InstallationOnHold"),
+        Standing::OnHold => {
+            ("ready", "it waits only for holdInstallation", (true, "ClusterIsReady"), "InstallationOnHold")
+        }
         Standing::Installing(_, message) => ("installing", &**message, already, IN_PROGRESS),
         Standing::Failed(message) => ("error", &**message, stopped, FAILED),
         Standing::Installed(adding) => {
@@ -141,8 +145,12 @@ pub(crate) fn of_candidate(host: &Host<'_>, candidacy: &Candidacy, now: Timestam
     set(all, "Installed", Some(false), NOT_STARTED, "", now);
     let mut groups = BTreeMap::<_, Vec<Value>>::new();
     for check in &candidacy.checks {
-        let (outcome, told) = check.failure.as_deref().map_or(("success", ""), |failure| ("failure", failure));
-        groups.entry(check.group).or_default().push(json!({"id": check.id, "status": outcome, "message": told}));
+        let (outcome, told) =
+            check.failure.as_deref().map_or(("success", ""), |failure| ("failure", failure));
+        groups
+            .entry(check.group)
+            .or_default()
+            .push(json!({"id": check.id, "status": outcome, "message": told}));
     }
     AgentStatus {
         bootstrap: false,
@@ -182,7 +190,8 @@ pub(crate) fn of_member(
         Going::Held => ("installing-pending-user-action", IN_PROGRESS, current_stage),
         Going::On | Going::Waiting => ("installing-in-progress", IN_PROGRESS, current_stage),
     };
-    let requirements = if reason == IN_PROGRESS { "AgentAlreadyInstalling" } else { "AgentInstallationStopped" };
+    let requirements =
+        if reason == IN_PROGRESS { "AgentAlreadyInstalling" } else { "AgentInstallationStopped" };
     let all = &mut status.conditions;
     set(all, "Validated", Some(true), "ValidationsPassing", "", now);
     set(all, "RequirementsMet", Some(true), requirements, "", now);

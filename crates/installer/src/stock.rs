@@ -34,7 +34,8 @@ impl Stock {
 
     /// Why an image cannot be served yet, if it cannot.
     pub fn lack(&self, image: &HostImage) -> Option<String> {
-        let is_here = [&image.release.iso, &image.release.disk].iter().all(|each| self.library.file(each).is_some());
+        let is_here =
+            [&image.release.iso, &image.release.disk].iter().all(|each| self.library.file(each).is_some());
         (!is_here).then(|| match self.failures.lock().get(&image.pinned) {
             Some(failure) => format!("its host image cannot be downloaded yet: {failure}"),
             None => "its host image is being downloaded".to_owned(),
@@ -46,7 +47,8 @@ impl Stock {
 pub(crate) async fn pull_secret(hub: &Hub, key: &Key) -> Result<Vec<u8>, String> {
     let secret = stored::read(&hub.cluster, key).await.map_err(|error| error.to_string())?;
     let json = secret.and_then(|secret| secret.data?.remove(".dockerconfigjson"));
-    json.map(|json| json.0).ok_or_else(|| format!("there is no pull secret {} with a .dockerconfigjson", key.name))
+    json.map(|json| json.0)
+        .ok_or_else(|| format!("there is no pull secret {} with a .dockerconfigjson", key.name))
 }
 
 pub(crate) async fn access(hub: &Hub, secret: &Key) -> Result<Access, String> {
@@ -62,10 +64,17 @@ pub(crate) async fn keep(hub: &Hub) {
     loop {
         let mut is_lacking = false;
         for (image, secrets) in needed(hub).into_values() {
-            last_needed.extend([&image.release.iso, &image.release.disk].map(|each| (each.digest.clone(), Instant::now())));
+            last_needed.extend(
+                [&image.release.iso, &image.release.disk].map(|each| (each.digest.clone(), Instant::now())),
+            );
             if hub.stock.lack(&image).is_some() {
                 // One site's broken login must not keep the image from the others.
-                fetch(hub, &image, &secrets[(started.elapsed().as_secs() / RETRY.as_secs()) as usize % secrets.len()]).await;
+                fetch(
+                    hub,
+                    &image,
+                    &secrets[(started.elapsed().as_secs() / RETRY.as_secs()) as usize % secrets.len()],
+                )
+                .await;
                 is_lacking |= hub.stock.lack(&image).is_some();
             }
         }

@@ -35,7 +35,8 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     fn from_secret(secret: &Secret) -> Result<Self, String> {
         let name = secret.name_any();
         let bytes = secret.data.as_ref().and_then(|data| data.get(KEY)).filter(|_| is_ours(secret));
-        let bytes = bytes.ok_or_else(|| format!("the Secret {name} is in the way: drover did not make it"))?;
+        let bytes =
+            bytes.ok_or_else(|| format!("the Secret {name} is in the way: drover did not make it"))?;
         let unreadable = |_| format!("the Secret {name} cannot be read");
         let value: Value = serde_json::from_slice(&bytes.0).map_err(unreadable)?;
         match value["version"].as_u64() {

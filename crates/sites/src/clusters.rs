@@ -15,6 +15,11 @@ pub use self::managed::{AUTO_IMPORT_SECRET, AVAILABLE, IDENTITY_CLAIM, JOINED, i
 
 /// Runs the controllers, and never returns. If `is_confined`, they dial no cluster beyond loopback.
 pub async fn run(hub: Cluster, is_confined: bool) {
+    tokio::join!(run_beside_installer(hub.clone(), is_confined), installs::run_without_installer(&hub));
+}
+
+/// Like [`run`], but leaves the status of AgentClusterInstalls and InfraEnvs to an installer.
+pub async fn run_beside_installer(hub: Cluster, is_confined: bool) {
     tokio::join!(instance::run(&hub), installs::run(&hub), managed::run(&hub, is_confined));
 }
 

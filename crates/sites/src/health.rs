@@ -37,6 +37,7 @@ pub fn assess(object: &Value) -> Option<(Health, String)> {
 
 fn assessor(group: &str, kind: &str) -> Option<fn(&Value, &[Condition]) -> Verdict> {
     Some(match (group, kind) {
+        ("agent-install.openshift.io", "Agent") => agent,
         ("agent-install.openshift.io", "InfraEnv") => boot_image,
         ("cluster.open-cluster-management.io", "ManagedCluster") => managed_cluster,
         ("extensions.hive.openshift.io", "AgentClusterInstall" | "ImageClusterInstall") => installation,
@@ -140,6 +141,21 @@ fn installation(object: &Value, all: &[Condition]) -> Verdict {
         because(Health::Paused, "holdInstallation is set", None)
     } else {
         because(Health::Progressing, "it has not finished", unmet.or(completed))
+    }
+}
+
+fn agent(_: &Value, all: &[Condition]) -> Verdict {
+    let installed = find(all, "Installed");
+    if holding(all, "Installed").is_some() {
+        HEALTHY
+    } else if installed.is_some_and(|own| own.reason == "InstallationFailed") {
+        because(Health::Degraded, "its installation failed", installed)
+    } else if let held @ Some(_) = holding(all, "InstallationHeld") {
+        because(Health::Paused, "it is held", held)
+    } else if let unfit @ Some(_) = failing(all, "Validated") {
+        because(Health::Degraded, "it is not fit to be installed", unfit)
+    } else {
+        because(Health::Progressing, "it is not installed", failing(all, "RequirementsMet").or(installed))
     }
 }
 

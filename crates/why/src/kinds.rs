@@ -54,6 +54,7 @@ pub(crate) static ALL: [Kind; 35] = [
     local("hive.openshift.io", "ClusterDeployment", &["clusterdeployments", "cd"], sites::deployment),
     local(INSTALLS, "AgentClusterInstall", &["agentclusterinstalls", "aci"], sites::installation),
     local(INSTALLS, "ImageClusterInstall", &["imageclusterinstalls", "ici"], sites::installation),
+    local("agent-install.openshift.io", "Agent", &["agents"], sites::agent),
     local("agent-install.openshift.io", "InfraEnv", &["infraenvs"], sites::boot_image),
     global(
         "machineconfiguration.openshift.io",

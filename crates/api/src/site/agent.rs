@@ -24,8 +24,18 @@ use crate::{Condition, Reference};
 #[kube(printcolumn(name = "Approved", type_ = "boolean", json_path = ".spec.approved"))]
 #[kube(printcolumn(name = "Role", type_ = "string", json_path = ".status.role"))]
 #[kube(printcolumn(name = "Stage", type_ = "string", json_path = ".status.progress.currentStage"))]
-#[kube(printcolumn(name = "Hostname", type_ = "string", json_path = ".status.inventory.hostname", priority = 1))]
-#[kube(printcolumn(name = "Requested Hostname", type_ = "string", json_path = ".spec.hostname", priority = 1))]
+#[kube(printcolumn(
+    name = "Hostname",
+    type_ = "string",
+    json_path = ".status.inventory.hostname",
+    priority = 1
+))]
+#[kube(printcolumn(
+    name = "Requested Hostname",
+    type_ = "string",
+    json_path = ".spec.hostname",
+    priority = 1
+))]
 pub struct AgentSpec {
     /// The cluster that it joins.
     #[serde(skip_serializing_if = "Option::is_none")]

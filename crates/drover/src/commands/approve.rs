@@ -1,5 +1,6 @@
 //! `drover approve`: releases a hold.
 
+mod agent;
 mod host;
 mod instance;
 mod operator;
@@ -23,7 +24,7 @@ use crate::terminal::{self, tamed};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What is held, as in application/clusters, clusterinstance/edge-1, baremetalhost/node-1, orphan/worker-1 or clusterextension/argocd
+    /// What is held, as in application/clusters, clusterinstance/edge-1, baremetalhost/node-1, agent/UUID, orphan/worker-1 or clusterextension/argocd
     #[arg(value_name = "KIND/NAME")]
     owner: String,
     /// Approve only if what is held still has this digest
@@ -53,6 +54,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     if host::is_kind(kind) {
         return host::run(&arguments, name).await;
     }
+    if agent::is_kind(kind) {
+        return agent::run(&arguments, name).await;
+    }
     if orphan::is_kind(kind) {
         return orphan::run(&arguments, name).await;
     }
@@ -73,7 +77,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             Owner::Instance(cluster, found.into())
         }
         _ => bail!(
-            "only an Application, a ClusterInstance, a BareMetalHost, an OrphanedInstance, a ClusterExtension or a BundleDeployment is held, so write application/{}",
+            "only an Application, a ClusterInstance, a BareMetalHost, an Agent, an OrphanedInstance, a ClusterExtension or a BundleDeployment is held, so write application/{}",
             tamed(name)
         ),
     };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use drover_api::application::NAMESPACE;
+use drover_boot_media::Library;
 use drover_gitops::Settings;
 use drover_machines::Providers;
 use drover_service::Replica;
@@ -14,6 +15,7 @@ use crate::clouds::Clouds;
 use crate::config_server::ConfigServer;
 use crate::connection::Connection;
 use crate::gitops::Rendering;
+use crate::install_server::InstallServer;
 use crate::service::Service;
 use crate::subsystems::{self, Part};
 use crate::webhook::Webhook;
@@ -40,13 +42,15 @@ struct Controllers {
     /// How often each repository is asked for its latest revision
     #[arg(long, value_name = "SECONDS", default_value_t = 180, value_parser = clap::value_parser!(u32).range(1..))]
     poll: u32,
-    /// Where clones and bundles are kept between runs; no other controller may share it [default: a temporary directory]
+    /// Where clones, bundles and host images are kept between runs; no other controller may share it [default: a temporary directory]
     #[arg(long, value_name = "DIR")]
     work_dir: Option<PathBuf>,
     #[command(flatten)]
     rendering: Rendering,
     #[command(flatten)]
     server: ConfigServer,
+    #[command(flatten)]
+    installs: InstallServer,
     #[command(flatten)]
     webhook: Webhook,
     #[command(flatten)]
@@ -78,7 +82,18 @@ async fn give_memory_back() {
 }
 
 async fn serve(
-    Controllers { only, gitops_namespace, poll, work_dir, rendering, server, webhook, connection, clouds }: Controllers,
+    Controllers {
+        only,
+        gitops_namespace,
+        poll,
+        work_dir,
+        rendering,
+        server,
+        installs,
+        webhook,
+        connection,
+        clouds,
+    }: Controllers,
     service: &Service,
     replica: &Replica,
 ) -> anyhow::Result<Outcome> {
@@ -103,18 +118,24 @@ async fn serve(
     if server.is_wanted() && !parts.contains(&Part::Nodes) {
         bail!("the config server needs the controllers of nodes, which do not run here");
     }
+    if installs.is_wanted() && !parts.contains(&Part::Clusters) {
+        bail!("the install server needs the controllers of clusters, which do not run here");
+    }
+    let needs_disk =
+        installs.is_wanted() || [Part::Gitops, Part::Operators].iter().any(|part| parts.contains(part));
+    let temporary =
+        (needs_disk && work_dir.is_none()).then(|| tempfile::TempDir::with_prefix("drover-")).transpose();
+    let temporary = temporary.context("cannot make a temporary directory; name one with --work-dir")?;
+    let cache = work_dir.or(temporary.as_ref().map(|directory| directory.path().to_owned()));
 
     // What every replica serves.
     service.serve_metrics(replica, &cluster).await?;
     let server = server.start(&cluster).await?;
+    let library = Library::new(cache.clone().unwrap_or_default().join("host-images"));
+    let (installer, install_server) = installs.start(&cluster, library, false).await?;
     let _webhook = webhook.start(&cluster).await?;
 
     // What only the leader runs.
-    let is_temporary =
-        work_dir.is_none() && [Part::Gitops, Part::Operators].iter().any(|part| parts.contains(part));
-    let temporary = is_temporary.then(|| tempfile::TempDir::with_prefix("drover-")).transpose();
-    let temporary = temporary.context("cannot make a temporary directory; name one with --work-dir")?;
-    let cache = work_dir.or(temporary.as_ref().map(|directory| directory.path().to_owned()));
     let operators = cache.as_ref().map(|cache| crate::operators::settings(cache.join("bundles"), false));
     let gitops =
         cache.map(|cache| Settings { namespace: gitops_namespace, ..rendering.settings(cache, poll) });
@@ -127,10 +148,11 @@ async fn serve(
         tracing::info!("running {}", names.join(", "));
         // Hollow hosts live in the state directory of `up`, so their provider is not here.
         let providers = Providers(clouds.providers(&cluster, false));
-        subsystems::run(&cluster, &parts, providers, gitops, operators, false).await
+        subsystems::run(&cluster, &parts, providers, gitops, operators, installer, false).await
     };
     tokio::select! {
         failure = replica.lead(&cluster, controllers) => Err(failure?),
         failure = server => Err(failure),
+        failure = install_server => Err(failure),
     }
 }

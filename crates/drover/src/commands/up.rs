@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use drover_api::application::NAMESPACE;
+use drover_boot_media::Library;
 use drover_gitops::Settings;
 use drover_kubernetes::{Cluster, crds};
 use drover_local::control_plane::{ControlPlane, Launcher, Programs};
@@ -24,6 +25,7 @@ use crate::config_server::ConfigServer;
 use crate::connection::{Connection, DEFAULT_STATE};
 use crate::gitops::Rendering;
 use crate::hollow::{HollowProvider, NodeAgent};
+use crate::install_server::InstallServer;
 use crate::source::{self, GitPlace, Source};
 use crate::subsystems::{self, Part, Subsystem};
 
@@ -55,6 +57,8 @@ pub struct Arguments {
     rendering: Rendering,
     #[command(flatten)]
     server: ConfigServer,
+    #[command(flatten)]
+    installs: InstallServer,
     /// Run only the controllers that need the hollow hosts, and leave the rest to `drover controller`
     #[arg(long, hide = true, conflicts_with_all = ["source", "once"])]
     only_hosts: bool,
@@ -68,6 +72,9 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut stop = std::pin::pin!(stop_request()?);
     arguments.server.refuse_beyond_loopback()?;
+    if !arguments.live {
+        arguments.installs.refuse_beyond_loopback()?;
+    }
     let options = Options { repo_root: arguments.repo_root.clone(), ..arguments.rendering.options() };
     let source =
         arguments.source.as_deref().map(|path| Source::open(path, &arguments.place, &options)).transpose()?;
@@ -159,6 +166,7 @@ async fn serve(
         Providers::default(),
         Some(settings),
         None,
+        None,
         !arguments.live,
     );
     tokio::select! {
@@ -195,6 +203,8 @@ async fn run_fleet(
     let operators = crate::operators::settings(state.path().join("bundles"), !arguments.live);
     let progress = Progress { cluster, fleet: &fleet, operators: operators.backlog.clone(), arguments };
     let server = arguments.server.start(cluster).await?;
+    let library = Library::new(state.path().join("host-images")).with_local_images();
+    let (installer, install_server) = arguments.installs.start(cluster, library, !arguments.live).await?;
     let follow = async {
         if arguments.once {
             progress.until_converged(Duration::from_secs(arguments.timeout.into())).await
@@ -205,8 +215,9 @@ async fn run_fleet(
     tokio::select! {
         outcome = follow => outcome,
         failure = server => Err(failure),
+        failure = install_server => Err(failure),
         failure = plane.exited() => Err(failure.into()),
-        failure = subsystems::run(cluster, &parts, providers, None, Some(operators), !arguments.live) => Err(failure),
+        failure = subsystems::run(cluster, &parts, providers, None, Some(operators), installer, !arguments.live) => Err(failure),
         _ = fleet.run_pods() => bail!("pods are no longer simulated"),
     }
 }

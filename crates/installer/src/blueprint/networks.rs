@@ -34,8 +34,11 @@ impl Networks {
     pub(super) fn of(site: &Site, image_set: &ClusterImageSet, faults: &mut Vec<String>) -> Self {
         let (spec, cluster) = (&site.install.spec, &site.deployment.spec);
         let given = &spec.networking;
-        let mut shares: Vec<_> =
-            given.cluster_network.iter().map(|each| (&*each.cidr, each.host_prefix.unwrap_or_default())).collect();
+        let mut shares: Vec<_> = given
+            .cluster_network
+            .iter()
+            .map(|each| (&*each.cidr, each.host_prefix.unwrap_or_default()))
+            .collect();
         shares.extend(shares.is_empty().then_some(PODS));
         let services = given.service_network.iter().map(String::as_str);
         let services = services.chain(given.service_network.is_empty().then_some(SERVICES));
@@ -47,7 +50,8 @@ impl Networks {
             let most = (range.prefix_len() + MOST_SHARE_BITS).min(range.max_prefix_len() - 2);
             let host_prefix = u8::try_from(prefix).unwrap_or_default();
             if !(range.prefix_len()..=most).contains(&host_prefix) {
-                faults.push(format!("the hostPrefix of {range} must be from {} to {most}", range.prefix_len()));
+                faults
+                    .push(format!("the hostPrefix of {range} must be from {} to {most}", range.prefix_len()));
             }
             pod_networks.push(PodNetwork { cidr: range.to_string(), host_prefix });
             pods.push(range);
@@ -57,7 +61,10 @@ impl Networks {
 
         let api_name = format!("api.{}.{}", cluster.cluster_name, cluster.base_domain);
         if !is_subdomain(&api_name) {
-            faults.push(format!("`{}` is not a DNS name; correct clusterName or baseDomain", printable(&api_name)));
+            faults.push(format!(
+                "`{}` is not a DNS name; correct clusterName or baseDomain",
+                printable(&api_name)
+            ));
         }
         let is_single = spec.provision_requirements.control_plane_agents == 1;
         let is_balanced_outside = given.user_managed_networking == Some(true) || spec.platform_type == "None";
@@ -96,16 +103,19 @@ impl Networks {
         let own = families(&self.pods);
         if own != families(&self.services) || own.len() > 2 || own.get(1) == own.first() {
             faults.push(
-                "clusterNetwork and serviceNetwork must each have one range for each family, in one order".to_owned(),
+                "clusterNetwork and serviceNetwork must each have one range for each family, in one order"
+                    .to_owned(),
             );
         }
         let all = [&self.pods, &self.services, &self.machines].map(Vec::as_slice).concat();
         for (at, one) in all.iter().enumerate().take(self.pods.len() + self.services.len()) {
-            let overlapping = all[at + 1..].iter().filter(|other| one.contains(*other) || other.contains(one));
+            let overlapping =
+                all[at + 1..].iter().filter(|other| one.contains(*other) || other.contains(one));
             faults.extend(overlapping.map(|other| format!("the networks {one} and {other} overlap")));
         }
         for vip in self.vips() {
-            let is_outside = !self.machines.is_empty() && !self.machines.iter().any(|range| range.contains(vip));
+            let is_outside =
+                !self.machines.is_empty() && !self.machines.iter().any(|range| range.contains(vip));
             if is_outside || !own.contains(&vip.is_ipv4()) {
                 faults.push(format!("the VIP {vip} is not in a machineNetwork of the cluster's families"));
             }
@@ -115,11 +125,17 @@ impl Networks {
     }
 }
 
-fn ranges<'a>(field: &str, written: impl IntoIterator<Item = &'a str>, faults: &mut Vec<String>) -> Vec<IpNet> {
+fn ranges<'a>(
+    field: &str,
+    written: impl IntoIterator<Item = &'a str>,
+    faults: &mut Vec<String>,
+) -> Vec<IpNet> {
     let parse = |text: &str| {
-        let range = text.parse().ok().filter(|range: &IpNet| range.trunc() == *range && range.prefix_len() > 0);
+        let range =
+            text.parse().ok().filter(|range: &IpNet| range.trunc() == *range && range.prefix_len() > 0);
         if range.is_none() {
-            faults.push(format!("spec.networking.{field}: `{}` is not a range of addresses", printable(text)));
+            faults
+                .push(format!("spec.networking.{field}: `{}` is not a range of addresses", printable(text)));
         }
         range
     };
@@ -127,7 +143,8 @@ fn ranges<'a>(field: &str, written: impl IntoIterator<Item = &'a str>, faults: &
 }
 
 fn addresses(field: &str, list: &[String], single: &str, faults: &mut Vec<String>) -> Vec<IpAddr> {
-    let written = list.iter().map(String::as_str).chain(Some(single).filter(|own| list.is_empty() && !own.is_empty()));
+    let written =
+        list.iter().map(String::as_str).chain(Some(single).filter(|own| list.is_empty() && !own.is_empty()));
     let parse = |text: &str| {
         let fault = |_| faults.push(format!("spec.{field}: `{}` is not an address", printable(text)));
         text.parse().map_err(fault).ok()

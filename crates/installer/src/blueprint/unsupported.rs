@@ -16,7 +16,8 @@ pub(super) fn overrides(site: &Site) -> Value {
 
 pub(super) fn in_site(site: &Site) -> Vec<String> {
     let spec = &site.install.spec;
-    let is_encrypted = spec.disk_encryption.as_ref().is_some_and(|own| !["", "none"].contains(&&*own.enable_on));
+    let is_encrypted =
+        spec.disk_encryption.as_ref().is_some_and(|own| !["", "none"].contains(&&*own.enable_on));
     let flags = [
         (is_encrypted, "spec.diskEncryption"),
         (!["", "BareMetal", "None"].contains(&&*spec.platform_type), "this spec.platformType"),
@@ -24,7 +25,8 @@ pub(super) fn in_site(site: &Site) -> Vec<String> {
         (has(&spec.others, "ignitionEndpoint"), "spec.ignitionEndpoint"),
         (has(&spec.others, "mirrorRegistryRef"), "spec.mirrorRegistryRef"),
     ];
-    let mut asked: Vec<_> = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, what)| what.to_string()).collect();
+    let mut asked: Vec<_> =
+        flags.iter().filter(|(is_set, _)| *is_set).map(|(_, what)| what.to_string()).collect();
     let overrides = overrides(site);
     for (key, value) in overrides.as_object().into_iter().flatten() {
         let is_harmless = match key.as_str() {
@@ -44,16 +46,23 @@ pub(super) fn in_site(site: &Site) -> Vec<String> {
         let set = fields.filter(|field| has(&infra_env.spec.others, field));
         asked.extend(set.map(|field| format!("spec.{field} of infraenv/{}", infra_env.name_any())));
     }
-    let with_arguments = site.free_hosts().filter(|host| !["", "[]"].contains(&for_agent(host, "installer-args")));
-    asked.extend(with_arguments.map(|host| format!("the installer-args of baremetalhost/{}", host.name_any())));
+    let with_arguments =
+        site.free_hosts().filter(|host| !["", "[]"].contains(&for_agent(host, "installer-args")));
+    asked.extend(
+        with_arguments.map(|host| format!("the installer-args of baremetalhost/{}", host.name_any())),
+    );
 
     let mut faults: Vec<_> = asked.iter().map(|what| format!("a host image cannot honour {what}")).collect();
-    if site.install.annotations().get(OVERRIDES).is_some_and(|text| !text.is_empty()) && !overrides.is_object() {
+    if site.install.annotations().get(OVERRIDES).is_some_and(|text| !text.is_empty())
+        && !overrides.is_object()
+    {
         faults.push(format!("the annotation {OVERRIDES} is not a JSON object"));
     }
     faults
 }
 
 fn has(fields: &Others, name: &str) -> bool {
-    fields.get(name).is_some_and(|value| !value.is_null() && value != "" && value.as_array() != Some(&Vec::new()))
+    fields
+        .get(name)
+        .is_some_and(|value| !value.is_null() && value != "" && value.as_array() != Some(&Vec::new()))
 }

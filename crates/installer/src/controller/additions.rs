@@ -51,20 +51,37 @@ impl Pass<'_> {
         let is_installed = |metal: &BareMetalHost| hosts.iter().any(|host| is_done(host) && host.is(metal));
         let new = site.free_hosts().filter(|metal| may_be_new(metal) && !is_installed(metal));
         site.hosts = new.map(|metal| metal.clone().into()).collect();
-        site.agents.retain(|agent| hosts.iter().any(|host| !is_done(host) && std::ptr::eq(host.agent, &**agent)));
-        let is_asked = site.infra_envs.iter().any(|each| each.annotations().get(ADDING_HOSTS).is_some_and(|own| own == "true"));
+        site.agents
+            .retain(|agent| hosts.iter().any(|host| !is_done(host) && std::ptr::eq(host.agent, &**agent)));
+        let is_asked = site
+            .infra_envs
+            .iter()
+            .any(|each| each.annotations().get(ADDING_HOSTS).is_some_and(|own| own == "true"));
         if site.hosts.is_empty() && !is_asked && !site.agents.iter().any(|agent| agent.spec.approved) {
             return self.rest().await;
         }
         self.image_set()?;
 
         let secret = self.read(&site.admin_secret()).await?;
-        let admin = Credential::of(&secret).map_err(|refusal| Stop::Lacking(format!("its admin kubeconfig {refusal}")))?;
+        let admin = Credential::of(&secret)
+            .map_err(|refusal| Stop::Lacking(format!("its admin kubeconfig {refusal}")))?;
         let spoke = Spoke::connect(&admin.to_kubeconfig().to_string(), self.hub.is_confined);
         self.look_again(LATER);
-        let nodes = spoke.as_ref().map_err(Clone::clone).map_err(Stop::Lacking)?.nodes().await.map_err(Stop::Lacking)?;
-        let has_begun = |host: &Host<'_>| host.installation().is_some_and(|own| own.id == decide::installation_id(ADDED, host));
-        let under_way: Vec<_> = Host::all(&site).iter().filter(|host| has_begun(host)).map(|host| host.hostname().to_owned()).collect();
+        let nodes = spoke
+            .as_ref()
+            .map_err(Clone::clone)
+            .map_err(Stop::Lacking)?
+            .nodes()
+            .await
+            .map_err(Stop::Lacking)?;
+        let has_begun = |host: &Host<'_>| {
+            host.installation().is_some_and(|own| own.id == decide::installation_id(ADDED, host))
+        };
+        let under_way: Vec<_> = Host::all(&site)
+            .iter()
+            .filter(|host| has_begun(host))
+            .map(|host| host.hostname().to_owned())
+            .collect();
         let is_node = |name: &str| nodes.contains_key(name) && !under_way.iter().any(|own| own == name);
         for metal in site.hosts.iter().filter(|metal| is_node(for_agent(metal, "hostname"))) {
             if let Some(patch) = media::close(metal) {
@@ -82,17 +99,23 @@ impl Pass<'_> {
         let (hosts, now) = (Host::all(&site), Timestamp::now());
         self.bind(&hosts).await?;
         let (mut members, mut told) = (Vec::new(), Vec::new());
-        for (host, mut candidacy) in hosts.iter().zip(roster::assess(&hosts, &inputs.blueprint, &inputs.image.release, true, now)) {
+        for (host, mut candidacy) in
+            hosts.iter().zip(roster::assess(&hosts, &inputs.blueprint, &inputs.image.release, true, now))
+        {
             if is_node(host.hostname()) {
-                candidacy.readiness = Readiness::Unfit(format!("the cluster has a node {} already", host.hostname()));
+                candidacy.readiness =
+                    Readiness::Unfit(format!("the cluster has a node {} already", host.hostname()));
             }
             match (host.installation().filter(|_| has_begun(host)), &candidacy.readiness) {
                 (Some(own), _) => {
                     let addresses = own.addresses.iter().filter_map(|text| text.parse().ok()).collect();
                     let (agent, hostname) = (host.agent.name_any(), own.hostname.clone());
-                    members.push((Member { agent, is_control_plane: false, hostname, addresses }, Some(host)));
+                    members
+                        .push((Member { agent, is_control_plane: false, hostname, addresses }, Some(host)));
                 }
-                (None, Readiness::Ready(member)) if !site.install.spec.hold_installation => members.push((member.clone(), Some(host))),
+                (None, Readiness::Ready(member)) if !site.install.spec.hold_installation => {
+                    members.push((member.clone(), Some(host)))
+                }
                 (None, readiness) => {
                     told.push(format!("{}: {}", host.title(), readiness.message()));
                     self.write_status(host.agent, status::of_candidate(host, &candidacy, now)).await?;
@@ -100,12 +123,15 @@ impl Pass<'_> {
             }
         }
         let (plan, keys) = joining(&admin, inputs.blueprint.networks.plan.clone()).map_err(Stop::Lacking)?;
-        let campaign = Campaign { inputs: &inputs, plan: &plan, keys: &keys, spoke: &spoke, members: &members };
+        let campaign =
+            Campaign { inputs: &inputs, plan: &plan, keys: &keys, spoke: &spoke, members: &members };
         let verdicts = self.advance(ADDED, &campaign, &Ok(nodes), now).await?;
         self.steer(site.free_hosts(), &hosts, &verdicts).await?;
         told.extend(verdicts.iter().map(|(_, own)| format!("host {}: {}", own.record.hostname, own.message)));
         told.extend(roster::absent(&site, &hosts));
-        Ok(Standing::Installed((!told.is_empty()).then(|| format!("adding workers: {}", listed(told, HOSTS_SHOWN)))))
+        Ok(Standing::Installed(
+            (!told.is_empty()).then(|| format!("adding workers: {}", listed(told, HOSTS_SHOWN))),
+        ))
     }
 
     /// With nothing to install, the site's tokens are revoked.
@@ -122,9 +148,12 @@ impl Pass<'_> {
 /// A worker reaches the cluster, and trusts it, as the admin kubeconfig does.
 fn joining(admin: &Credential, plan: ClusterPlan) -> Result<(ClusterPlan, BTreeMap<String, String>), String> {
     let server = admin.server().parse::<http::Uri>().ok();
-    let endpoint = server.as_ref().and_then(http::Uri::host).map(|host| host.trim_matches(['[', ']']).to_owned());
-    let authority = BASE64_STANDARD.decode(admin.authorities()).ok().and_then(|pem| String::from_utf8(pem).ok());
+    let endpoint =
+        server.as_ref().and_then(http::Uri::host).map(|host| host.trim_matches(['[', ']']).to_owned());
+    let authority =
+        BASE64_STANDARD.decode(admin.authorities()).ok().and_then(|pem| String::from_utf8(pem).ok());
     let found = endpoint.zip(authority.filter(|pem| !pem.is_empty()));
-    let (endpoint, authority) = found.ok_or("its admin kubeconfig must have the cluster's address and authority")?;
+    let (endpoint, authority) =
+        found.ok_or("its admin kubeconfig must have the cluster's address and authority")?;
     Ok((ClusterPlan { endpoint, ..plan }, [(keys::AUTHORITY.to_owned(), authority)].into()))
 }

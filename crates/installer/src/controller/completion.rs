@@ -6,7 +6,6 @@ use drover_kubernetes::spoke::KEY;
 use drover_kubernetes::{Error, Key};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::json;
 
@@ -18,11 +17,20 @@ impl Pass<'_> {
     /// Stores the admin kubeconfig, and marks the ClusterDeployment. The Secret has no owner, so that nothing collects it.
     pub(super) async fn declare_installed(&self, begun: &Installation) -> Result<(), Stop> {
         let (cluster, site) = (&self.hub.cluster, &self.site);
-        let (name, data) = (site.admin_secret(), [(KEY.to_owned(), ByteString(begun.admin_kubeconfig.clone().into_bytes()))]);
-        let metadata = ObjectMeta { name: Some(name.clone()), namespace: Some(site.namespace()), ..ObjectMeta::default() };
+        let (name, data) = (
+            site.admin_secret(),
+            [(KEY.to_owned(), ByteString(begun.admin_kubeconfig.clone().into_bytes()))],
+        );
+        let metadata = ObjectMeta {
+            name: Some(name.clone()),
+            namespace: Some(site.namespace()),
+            ..ObjectMeta::default()
+        };
         let secret = Secret { metadata, data: Some(data.into()), ..Secret::default() };
         if cluster.create(&secret).await?.is_none() && self.read::<Secret>(&name).await?.data != secret.data {
-            return Err(Stop::Lacking(format!("the cluster runs, but the Secret {name} is in the way of its kubeconfig")));
+            return Err(Stop::Lacking(format!(
+                "the cluster runs, but the Secret {name} is in the way of its kubeconfig"
+            )));
         }
         let metadata = ClusterMetadata {
             cluster_id: begun.id.clone(),
@@ -33,23 +41,34 @@ impl Pass<'_> {
         if site.install.spec.cluster_metadata.as_ref() != Some(&metadata) {
             cluster.update(&*site.install, json!({"spec": {"clusterMetadata": metadata}})).await?;
         }
-        cluster.update(&*site.deployment, json!({"spec": {"installed": true, "clusterMetadata": metadata}})).await?;
+        cluster
+            .update(&*site.deployment, json!({"spec": {"installed": true, "clusterMetadata": metadata}}))
+            .await?;
         cluster.announce(&*site.install, "InstallationCompleted", "the cluster is installed");
         Ok(())
     }
 
-    /// Detaches a host that is installed, and forgets its last order.
+    /// Detaches a host that is installed, and forgets its last order. That is done once, so a person can undo it.
     pub(super) async fn release(&self, host: &Host<'_>) -> Result<(), Error> {
+        let order = Instruction::key(&Key::of(host.agent));
+        if outlines::<Secret>(&self.hub.cluster).get(&order).is_none() {
+            return Ok(());
+        }
         if let Some((metal, patch)) = host.metal.and_then(|metal| Some((metal, media::detach(metal)?))) {
             self.hub.cluster.update(metal, patch).await?;
         }
-        self.remove(&Instruction::key(&Key::of(host.agent))).await
+        self.remove(&order).await
     }
 
     /// Removes one of the installer's Secrets, if it is there.
     pub(super) async fn remove(&self, key: &Key) -> Result<(), Error> {
         match outlines::<Secret>(&self.hub.cluster).get(key).filter(|found| stored::is_ours(&**found)) {
-            Some(found) => self.hub.cluster.delete(&Secret { metadata: found.metadata.clone(), ..Secret::default() }).await,
+            Some(found) => {
+                self.hub
+                    .cluster
+                    .delete(&Secret { metadata: found.metadata.clone(), ..Secret::default() })
+                    .await
+            }
             None => Ok(()),
         }
     }
@@ -60,7 +79,6 @@ impl Pass<'_> {
         let metadata = self.site.deployment.spec.cluster_metadata.as_ref();
         if metadata.is_some_and(|own| own.cluster_id == begun.id) {
             self.hub.cluster.delete(&secret).await?;
-            tracing::debug!("secret/{}: removed", secret.name_any());
         }
         Ok(())
     }

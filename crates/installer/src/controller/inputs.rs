@@ -65,7 +65,8 @@ impl Pass<'_> {
             }
         }
         let spec = &site.install.spec;
-        let single = spec.manifests_config_map_ref.iter().filter(|_| spec.manifests_config_map_refs.is_empty());
+        let single =
+            spec.manifests_config_map_ref.iter().filter(|_| spec.manifests_config_map_refs.is_empty());
         let mut maps = Vec::new();
         for named in spec.manifests_config_map_refs.iter().chain(single) {
             maps.push(self.read::<ConfigMap>(&named.name).await?);
@@ -81,7 +82,10 @@ impl Pass<'_> {
 
         let (source, image) = match begun {
             Some((source, image)) => (source.to_owned(), image.clone()),
-            None => (image_set.spec.release_image.clone(), self.image(&image_set.spec.release_image, first).await?),
+            None => (
+                image_set.spec.release_image.clone(),
+                self.image(&image_set.spec.release_image, first).await?,
+            ),
         };
         let misfits = blueprint::misfits(&site, &image.release);
         if !misfits.is_empty() {
@@ -103,7 +107,8 @@ impl Pass<'_> {
     }
 
     pub(super) async fn read<K: Kind<Scope = NamespaceResourceScope>>(&self, name: &str) -> Result<K, Stop> {
-        let (api, kind) = (Api::<K>::namespaced(self.hub.cluster.client(), &self.site.namespace()), K::kind(&()));
+        let (api, kind) =
+            (Api::<K>::namespaced(self.hub.cluster.client(), &self.site.namespace()), K::kind(&()));
         let found = match is_subdomain(name) {
             true => api.get_opt(name).await.step(|| format!("read the {kind} {name}"))?,
             false => None,
@@ -112,14 +117,21 @@ impl Pass<'_> {
     }
 
     async fn networks(&self, infra_env: &InfraEnv, faults: &mut Vec<String>) -> Result<Vec<Network>, Stop> {
-        let selector = Selector::new(&infra_env.spec.nm_state_config_label_selector.clone().unwrap_or_default());
-        let selector = selector.map_err(|fault| Stop::Refused(format!("infraenv/{}: {fault}", infra_env.name_any())))?;
+        let selector =
+            Selector::new(&infra_env.spec.nm_state_config_label_selector.clone().unwrap_or_default());
+        let selector =
+            selector.map_err(|fault| Stop::Refused(format!("infraenv/{}: {fault}", infra_env.name_any())))?;
         let namespace = self.site.namespace();
-        if !outlines::<NMStateConfig>(&self.hub.cluster).list_in(&namespace).iter().any(|each| selector.picks(each.labels())) {
+        if !outlines::<NMStateConfig>(&self.hub.cluster)
+            .list_in(&namespace)
+            .iter()
+            .any(|each| selector.picks(each.labels()))
+        {
             return Ok(Vec::new());
         }
         let api = Api::<NMStateConfig>::namespaced(self.hub.cluster.client(), &namespace);
-        let mut configs = api.list(&Default::default()).await.step(|| "list NMStateConfigs".to_owned())?.items;
+        let mut configs =
+            api.list(&Default::default()).await.step(|| "list NMStateConfigs".to_owned())?.items;
         configs.retain(|each| selector.picks(each.labels()));
         Ok(seed::networks(&configs).map_err(|own| faults.extend(own)).unwrap_or_default())
     }
@@ -129,23 +141,40 @@ impl Pass<'_> {
     }
 
     async fn image(&mut self, source: &str, first: &InfraEnv) -> Result<HostImage, Stop> {
-        let stored = self.site.infra_envs.iter().filter_map(|each| Discovery::from_secret(&*self.discovery(each)?).ok());
+        let stored = self
+            .site
+            .infra_envs
+            .iter()
+            .filter_map(|each| Discovery::from_secret(&*self.discovery(each)?).ok());
         if let Some(known) = stored.into_iter().find(|each| each.source == source) {
             return Ok(known.image);
         }
         let access = stock::access(self.hub, &self.key(&first.spec.pull_secret_ref.name)).await;
         let access = access.inspect_err(|_| self.look_again(REGISTRY_RETRY)).map_err(Stop::Lacking)?;
         let outcome = self.hub.stock.library.inspect(source, access).await;
-        self.look_again(if outcome.as_ref().is_err_and(|error| !error.is_lasting()) { REGISTRY_RETRY } else { REFUSAL_RETRY });
-        outcome.map_err(|error| if error.is_lasting() { Stop::Refused } else { Stop::Lacking }(error.to_string()))
+        self.look_again(if outcome.as_ref().is_err_and(|error| !error.is_lasting()) {
+            REGISTRY_RETRY
+        } else {
+            REFUSAL_RETRY
+        });
+        outcome.map_err(
+            |error| if error.is_lasting() { Stop::Refused } else { Stop::Lacking }(error.to_string()),
+        )
     }
 
     /// Stores what the server needs for this InfraEnv.
-    async fn offer(&mut self, infra_env: &InfraEnv, networks: Vec<Network>, inputs: &Inputs) -> Result<Seed, Stop> {
+    async fn offer(
+        &mut self,
+        infra_env: &InfraEnv,
+        networks: Vec<Network>,
+        inputs: &Inputs,
+    ) -> Result<Seed, Stop> {
         let (hub, name, secret) = (self.hub, infra_env.name_any(), self.discovery(infra_env));
         let old = secret.as_deref().map(Discovery::from_secret).transpose().map_err(Stop::Refused)?;
         // An earlier InfraEnv of this name must not leave its token to this one.
-        let is_own = |own: &Arc<Secret>| own.owner_references().iter().any(|owner| Some(&owner.uid) == infra_env.metadata.uid.as_ref());
+        let is_own = |own: &Arc<Secret>| {
+            own.owner_references().iter().any(|owner| Some(&owner.uid) == infra_env.metadata.uid.as_ref())
+        };
         let old = old.filter(|_| secret.as_ref().is_some_and(is_own));
         let fresh = || keys::random_hex(TOKEN_BYTES).map_err(Stop::Lacking);
         let (token, download_key) = match &old {
@@ -167,7 +196,8 @@ impl Pass<'_> {
             // No host is given the URL until the server's cache has it.
             return Err(Stop::Changed);
         }
-        self.offers.insert(name, Offer::Iso(format!("{}/iso/{}/{}", seed.url, new.download_key, new.file_name())));
+        self.offers
+            .insert(name, Offer::Iso(format!("{}/iso/{}/{}", seed.url, new.download_key, new.file_name())));
         Ok(seed)
     }
 }

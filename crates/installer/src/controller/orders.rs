@@ -63,7 +63,11 @@ impl Pass<'_> {
         };
         let obstacle = match task {
             Ok(task) => {
-                let new = Instruction { id: steps::order_id(&record), installation: host.report.installation.clone(), task };
+                let new = Instruction {
+                    id: steps::order_id(&record),
+                    installation: host.report.installation.clone(),
+                    task,
+                };
                 match stored::write(cluster, old.as_ref(), &new.to_secret(host.agent)).await? {
                     true => {
                         verdict.record = record;
@@ -87,13 +91,17 @@ impl Pass<'_> {
         now: Timestamp,
     ) -> Result<Task, String> {
         Ok(match job {
-            Job::Write(disk) => Task::Write(self.write(*disk, campaign, (member, host), record).await?.into()),
+            Job::Write(disk) => {
+                Task::Write(self.write(*disk, campaign, (member, host), record).await?.into())
+            }
             Job::Reboot => Task::Reboot,
             Job::Init => Task::Init(campaign.membership(member, String::new())),
             Job::Join => Task::Join(campaign.membership(member, campaign.spoke()?.token(now).await?)),
             // Were an agent to start first, it would find its node in no pool, or its pool without its configs.
             Job::Manage => {
-                for (member, host) in campaign.members.iter().filter_map(|(member, host)| Some((member, (*host)?))) {
+                for (member, host) in
+                    campaign.members.iter().filter_map(|(member, host)| Some((member, (*host)?)))
+                {
                     campaign.label(member, host).await?;
                 }
                 campaign.spoke()?.apply(&campaign.inputs.blueprint.manifests).await?;
@@ -117,11 +125,19 @@ impl Pass<'_> {
         let infra_env = self.site.infra_env_of(host.agent);
         let seed = infra_env.and_then(|own| seeds.get(&own.name_any())).ok_or("its InfraEnv is gone")?;
         let pull_secret = match &self.site.deployment.spec.pull_secret_ref {
-            Some(named) => String::from_utf8_lossy(&stock::pull_secret(self.hub, &self.key(&named.name)).await?).into_owned(),
+            Some(named) => {
+                String::from_utf8_lossy(&stock::pull_secret(self.hub, &self.key(&named.name)).await?)
+                    .into_owned()
+            }
             None => String::new(),
         };
         let (installation, hostname) = (record.id.clone(), member.hostname.clone());
-        let installed = Installed { host: host.agent.name_any(), installation: installation.clone(), hostname, pull_secret };
+        let installed = Installed {
+            host: host.agent.name_any(),
+            installation: installation.clone(),
+            hostname,
+            pull_secret,
+        };
         let seed = seed::for_disk(seed.clone(), &self.site, campaign.plan, &host.inventory, installed);
         let (boot, image) = (blueprint.boot(member.is_control_plane), image.release.disk.clone());
         let config = ignition::assemble(Some(boot), &host.agent.spec.ignition_config_overrides, &seed)?;

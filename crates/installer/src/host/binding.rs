@@ -31,9 +31,13 @@ pub(crate) fn patch(host: &Host<'_>, all: &[Host<'_>]) -> Option<Value> {
             for_agent(metal, name).clone_into(field);
         }
     }
-    let labels = metal.annotations().iter().filter_map(|(key, value)| Some((key.strip_prefix(NODE_LABEL_PREFIX)?, value)));
+    let labels = metal
+        .annotations()
+        .iter()
+        .filter_map(|(key, value)| Some((key.strip_prefix(NODE_LABEL_PREFIX)?, value)));
     wanted.node_labels.extend(labels.map(|(key, value)| (key.to_owned(), value.clone())));
-    let label = Some(metal.name_any()).filter(|name| name.len() <= LONGEST_LABEL).map(|name| (HOST_LABEL, name));
+    let label =
+        Some(metal.name_any()).filter(|name| name.len() <= LONGEST_LABEL).map(|name| (HOST_LABEL, name));
     (wanted != *spec || host.agent.owner_references() != owners).then(|| {
         json!({"metadata": {"labels": BTreeMap::from_iter(label), "ownerReferences": owners}, "spec": wanted})
     })

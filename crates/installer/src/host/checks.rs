@@ -36,7 +36,8 @@ pub(crate) fn run(
     let (own_cpus, own_memory, offset) =
         (inventory.cpu.count, inventory.memory.usable_bytes, host.report.clock_offset_minutes);
     let addresses = addresses(host, &blueprint.networks);
-    let others = || all.iter().filter(|each| each.agent.spec.approved && !std::ptr::eq(each.agent, host.agent));
+    let others =
+        || all.iter().filter(|each| each.agent.spec.approved && !std::ptr::eq(each.agent, host.agent));
     let twin = others().find(|other| {
         let theirs = self::addresses(other, &blueprint.networks).unwrap_or_default();
         addresses.iter().flatten().any(|own| theirs.contains(own))
@@ -44,21 +45,35 @@ pub(crate) fn run(
     let (overrides, boot) = (&host.agent.spec.ignition_config_overrides, blueprint.boot(is_control_plane));
     let hardware = [
         ("has-inventory", (own_cpus == 0).then(|| "it has not reported its hardware".to_owned())),
-        ("has-cpu-cores-for-role", (own_cpus < cpus).then(|| format!("{role} needs {cpus} CPUs, and it has {own_cpus}"))),
+        (
+            "has-cpu-cores-for-role",
+            (own_cpus < cpus).then(|| format!("{role} needs {cpus} CPUs, and it has {own_cpus}")),
+        ),
         (
             "has-memory-for-role",
-            (own_memory < memory)
-                .then(|| format!("{role} needs {} of memory, and it has {}", disk::size(memory), disk::size(own_memory))),
+            (own_memory < memory).then(|| {
+                format!(
+                    "{role} needs {} of memory, and it has {}",
+                    disk::size(memory),
+                    disk::size(own_memory)
+                )
+            }),
         ),
         ("has-min-valid-disks", disk::choose(host, needs.disk_bytes, "").err()),
         (
             "hostname-valid",
-            (!is_hostname(name)).then(|| format!("`{}` cannot be a node's name; set spec.hostname", printable(name))),
+            (!is_hostname(name))
+                .then(|| format!("`{}` cannot be a node's name; set spec.hostname", printable(name))),
         ),
-        ("hostname-unique", others().any(|other| other.hostname() == name).then(|| format!("another host is called {name}"))),
+        (
+            "hostname-unique",
+            others().any(|other| other.hostname() == name).then(|| format!("another host is called {name}")),
+        ),
         (
             "ignition-valid",
-            Some(overrides).filter(|text| !text.is_empty()).and_then(|text| ignition::assemble(Some(boot), text, &Seed::default()).err()),
+            Some(overrides)
+                .filter(|text| !text.is_empty())
+                .and_then(|text| ignition::assemble(Some(boot), text, &Seed::default()).err()),
         ),
     ];
     let network = [
@@ -72,8 +87,12 @@ pub(crate) fn run(
         ),
         (
             "time-synced-between-host-and-service",
-            (offset.unsigned_abs() > MOST_CLOCK_MINUTES)
-                .then(|| format!("its clock is {} minutes off the hub's; give it additionalNTPSources", offset.unsigned_abs())),
+            (offset.unsigned_abs() > MOST_CLOCK_MINUTES).then(|| {
+                format!(
+                    "its clock is {} minutes off the hub's; give it additionalNTPSources",
+                    offset.unsigned_abs()
+                )
+            }),
         ),
     ];
     let named = |group| move |(id, failure)| Check { group, id, failure };
@@ -82,7 +101,11 @@ pub(crate) fn run(
 
 /// The address that its node gets in each of the cluster's families.
 pub(crate) fn addresses(host: &Host<'_>, networks: &Networks) -> Result<Vec<IpAddr>, String> {
-    let written = host.inventory.interfaces.iter().flat_map(|each| each.ipv4_addresses.iter().chain(&each.ipv6_addresses));
+    let written = host
+        .inventory
+        .interfaces
+        .iter()
+        .flat_map(|each| each.ipv4_addresses.iter().chain(&each.ipv6_addresses));
     let own: Vec<IpNet> = written.filter_map(|text| text.parse().ok()).collect();
     let in_family = |pods: &IpNet| {
         let is_kin = |address: IpAddr| address.is_ipv4() == pods.addr().is_ipv4();

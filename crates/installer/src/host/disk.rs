@@ -34,14 +34,23 @@ pub(crate) fn choose<'a>(host: &'a Host<'_>, least_bytes: u64, begun: &str) -> R
     };
     let asked: Vec<_> = all.iter().filter(is_asked_for).collect();
     let usable = asked.iter().copied().filter(|disk| obstacle(disk).is_none());
-    usable.min_by_key(|disk| !disk.contents.is_empty()).ok_or_else(|| match (all.is_empty(), asked.is_empty()) {
-        (true, _) => "it has no disk".to_owned(),
-        (_, true) => {
-            let disks = all.iter().map(|disk| format!("{} ({})", disk.id, size(disk.size_bytes)));
-            let what = if begun.is_empty() { "the one asked for".to_owned() } else { format!("{begun}, as asked for") };
-            format!("none of its disks is {what} by rootDeviceHints or installation_disk_id: {}", some_of(disks, SHOWN))
+    usable.min_by_key(|disk| !disk.contents.is_empty()).ok_or_else(|| {
+        match (all.is_empty(), asked.is_empty()) {
+            (true, _) => "it has no disk".to_owned(),
+            (_, true) => {
+                let disks = all.iter().map(|disk| format!("{} ({})", disk.id, size(disk.size_bytes)));
+                let what = if begun.is_empty() {
+                    "the one asked for".to_owned()
+                } else {
+                    format!("{begun}, as asked for")
+                };
+                format!(
+                    "none of its disks is {what} by rootDeviceHints or installation_disk_id: {}",
+                    some_of(disks, SHOWN)
+                )
+            }
+            _ => format!("no disk can be used: {}", listed(asked.into_iter().filter_map(obstacle), SHOWN)),
         }
-        _ => format!("no disk can be used: {}", listed(asked.into_iter().filter_map(obstacle), SHOWN)),
     })
 }
 
@@ -83,7 +92,8 @@ fn fits(hints: &RootDeviceHints, disk: &Disk) -> bool {
 
 /// An approval is for what one disk of one Agent held when it was shown.
 fn digest(agent: &Agent, disk: &Disk) -> String {
-    let identity = [format!("agent={}", agent.uid().unwrap_or_default()), format!("disk={} {}", disk.id, disk.serial)];
+    let identity =
+        [format!("agent={}", agent.uid().unwrap_or_default()), format!("disk={} {}", disk.id, disk.serial)];
     holds::digest(identity.iter().chain(&disk.contents).map(String::as_str))
 }
 

@@ -46,13 +46,16 @@ pub(crate) fn steer(
     let wanted = match (installation, image(metal)) {
         (Some(own), _) if own.step > InstallStep::Write => None,
         // A new URL would cut its power in mid-write.
-        (Some(_), Some(present)) if again.as_ref().is_none_or(|again| present.contains(again)) => Some(present.to_owned()),
+        (Some(_), Some(present)) if again.as_ref().is_none_or(|again| present.contains(again)) => {
+            Some(present.to_owned())
+        }
         _ => Some(match (again, url.rsplit_once('/')) {
             (Some(again), Some((folder, file))) => format!("{folder}{again}{file}"),
             _ => url.to_owned(),
         }),
     };
-    let mut patch = json!({"spec": {"image": wanted.as_ref().map(|url| json!({"url": url, "format": "live-iso"}))}});
+    let mut patch =
+        json!({"spec": {"image": wanted.as_ref().map(|url| json!({"url": url, "format": "live-iso"}))}});
     if is_cluster_installed && metal.annotations().get(JOINING) != metal.metadata.uid.as_ref() {
         patch["metadata"] = json!({"annotations": {JOINING: metal.uid()}});
         return metal.annotations().contains_key(IN_SERVICE).then_some(patch);

@@ -52,7 +52,12 @@ pub(crate) fn is_resting(record: &AgentInstallation, now: Timestamp) -> bool {
 }
 
 /// Takes in what the host has said. Silence counts only from `listening_since`, since the hub may have been away.
-pub(crate) fn advance(record: &mut AgentInstallation, host: &Host<'_>, listening_since: Timestamp, now: Timestamp) {
+pub(crate) fn advance(
+    record: &mut AgentInstallation,
+    host: &Host<'_>,
+    listening_since: Timestamp,
+    now: Timestamp,
+) {
     let report = &host.report;
     if let Some(asked) = host.agent.annotations().get(RETRY).filter(|asked| **asked != record.retry) {
         record.retry.clone_from(asked);
@@ -64,7 +69,9 @@ pub(crate) fn advance(record: &mut AgentInstallation, host: &Host<'_>, listening
     // The mark is written last, so a host that died before it could say so is not written twice.
     let is_marked = host.inventory.disks.iter().any(|disk| disk.installation == record.id);
     match (record.step, answer) {
-        (InstallStep::Write | InstallStep::Boot, _) if is_own_system => enter(record, InstallStep::Enter, now),
+        (InstallStep::Write | InstallStep::Boot, _) if is_own_system => {
+            enter(record, InstallStep::Enter, now)
+        }
         (InstallStep::Write, Some("Done")) => enter(record, InstallStep::Boot, now),
         (InstallStep::Write, None) if is_marked => enter(record, InstallStep::Boot, now),
         (_, Some("Failed")) => fail(record, &report.message, now),
@@ -79,7 +86,9 @@ pub(crate) fn advance(record: &mut AgentInstallation, host: &Host<'_>, listening
         }
         _ if is_open && record.is_reboot_ordered && is_own_system => record.ordered_in.clear(),
         _ if is_open && record.ordered_in != report.boot => match record.is_reboot_ordered {
-            true => fail(record, "it has booted the discovery ISO again; eject it, or put the disk first", now),
+            true => {
+                fail(record, "it has booted the discovery ISO again; eject it, or put the disk first", now)
+            }
             false => record.ordered_in.clear(),
         },
         _ => {}

@@ -63,7 +63,8 @@ async fn exchange(cluster: &Cluster, infra_env: &Key, body: &[u8]) -> Result<Ord
         return refuse(StatusCode::BAD_REQUEST, "this is not a report");
     };
     let order = report.progress.as_ref().map_or("", |progress| &progress.order);
-    let is_short = [&*report.boot, &*report.installation, order].iter().all(|name| name.len() <= LONGEST_NAME);
+    let is_short =
+        [&*report.boot, &*report.installation, order].iter().all(|name| name.len() <= LONGEST_NAME);
     if report.version > VERSION {
         return refuse(StatusCode::BAD_REQUEST, "the host image is newer than this hub");
     } else if !is_uuid(&report.host) || report.boot.is_empty() || !is_short {
@@ -75,7 +76,10 @@ async fn exchange(cluster: &Cluster, infra_env: &Key, body: &[u8]) -> Result<Ord
         None => register(cluster, infra_env, &report).await?,
     };
     if agent.labels().get(INFRA_ENV_LABEL) != Some(&infra_env.name) {
-        return refuse(StatusCode::FORBIDDEN, "this host's Agent is another InfraEnv's; delete it to start again");
+        return refuse(
+            StatusCode::FORBIDDEN,
+            "this host's Agent is another InfraEnv's; delete it to start again",
+        );
     }
     let old = agent.status.clone().unwrap_or_default();
     let new = with_report(&old, &report, Timestamp::now());
@@ -100,7 +104,10 @@ async fn exchange(cluster: &Cluster, infra_env: &Key, body: &[u8]) -> Result<Ord
 
 async fn register(cluster: &Cluster, key: &Key, report: &Report) -> Result<Agent, Refusal> {
     if report.inventory.is_none() {
-        return refuse(StatusCode::NOT_FOUND, "this host's Agent is gone; boot the discovery ISO to start again");
+        return refuse(
+            StatusCode::NOT_FOUND,
+            "this host's Agent is gone; boot the discovery ISO to start again",
+        );
     } else if cluster.cache::<Agent>().list_in(&key.namespace).len() >= MOST_AGENTS {
         return refuse(StatusCode::FORBIDDEN, &format!("a namespace may have {MOST_AGENTS} Agents"));
     }
@@ -109,12 +116,14 @@ async fn register(cluster: &Cluster, key: &Key, report: &Report) -> Result<Agent
     let named = infra_env.spec.cluster_ref.clone().unwrap_or_default();
     let cluster_deployment_name = Some(Reference { namespace: key.namespace.clone(), ..named });
     let mut agent = Agent::new(&report.host, AgentSpec { cluster_deployment_name, ..AgentSpec::default() });
-    let asked = infra_env.spec.others.get("agentLabels").and_then(|labels| BTreeMap::deserialize(labels).ok());
+    let asked =
+        infra_env.spec.others.get("agentLabels").and_then(|labels| BTreeMap::deserialize(labels).ok());
     agent.metadata.labels = asked;
     agent.labels_mut().insert(INFRA_ENV_LABEL.to_owned(), key.name.clone());
     agent.metadata.namespace = Some(key.namespace.clone());
     agent.owner_references_mut().extend(infra_env.owner_ref(&()));
-    let created = cluster.create(&agent).await?.ok_or(Refusal(StatusCode::SERVICE_UNAVAILABLE, String::new()))?;
+    let created =
+        cluster.create(&agent).await?.ok_or(Refusal(StatusCode::SERVICE_UNAVAILABLE, String::new()))?;
     cluster.announce(&created, "Registered", "its host has booted the discovery ISO");
     Ok(created)
 }

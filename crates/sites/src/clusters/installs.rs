@@ -1,4 +1,4 @@
-//! The status of a ClusterDeployment and of the installers' kinds. drover installs nothing, and they say so.
+//! The status of a ClusterDeployment, and of the installers' kinds that nothing here acts on.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use super::{AVAILABLE, key, outlines};
 
 const AT_ONCE: usize = 8;
 
-/// The reason of each condition that waits for an install.
+/// The reason of each condition that waits for an install which this hub cannot do.
 pub const UNSUPPORTED: &str = "InstallNotSupported";
 
 /// The reason why an InfraEnv has no image, and needs none.
@@ -27,44 +27,37 @@ pub const NOT_NEEDED: &str = "ClusterInstalled";
 /// The reason why a ClusterDeployment is `Unreachable` if its Secret is missing.
 pub const NO_KUBECONFIG: &str = "AdminKubeconfigMissing";
 
-pub(super) const CANNOT_INSTALL: &str =
-    "installing new sites is not supported yet; if this cluster already runs, `drover adopt` brings it in";
+const NO_SERVER: &str = "this hub installs nothing, since it has no --install-server; if this cluster already runs, \
+                         `drover adopt` brings it in";
+const NO_AGENTS: &str =
+    "only an AgentClusterInstall can be installed; if this cluster already runs, `drover adopt` brings it in";
 pub(super) const INSTALLED: &str = "the cluster is installed";
+
+/// The reason why a ClusterDeployment whose installation has failed is not `Provisioned`.
+pub(super) const STOPPED: &str = "ProvisionStopped";
+
+const BY_AGENTS: &str = "AgentClusterInstall";
 
 pub(super) async fn run(hub: &Cluster) {
     let (deployments, managed) = (hub.cache::<ClusterDeployment>(), hub.cache::<ManagedCluster>());
     let secrets = outlines::<Secret>(hub);
-    tokio::join!(deployments.listed(), managed.listed(), secrets.listed());
-    let is_installed = |owner: &dyn Fn() -> Option<String>, reference: Option<&Reference>| {
-        let found = reference.and_then(|reference| {
-            let namespace = Some(reference.namespace.clone()).filter(|name| !name.is_empty()).or_else(owner);
-            deployments.get(&key(&namespace?, &reference.name))
-        });
-        found.is_some_and(|deployment| deployment.spec.installed)
-    };
+    let installs = hub.cache::<AgentClusterInstall>();
+    tokio::join!(deployments.listed(), managed.listed(), secrets.listed(), installs.listed());
     let now = Timestamp::now;
     tokio::join!(
         follow(hub, |deployment: &mut ClusterDeployment| {
             let has_secret = admin_secret(deployment).is_some_and(|key| secrets.get(&key).is_some());
             let managed = managed.get(&Key::named(&deployment.namespace().unwrap_or_default()));
-            deployment.status = Some(of_deployment(deployment, has_secret, managed.as_deref(), now()));
-        }),
-        follow(hub, |install: &mut AgentClusterInstall| {
-            let is_done = is_installed(&|| install.namespace(), Some(&install.spec.cluster_deployment_ref));
-            of_install(&mut install.status.get_or_insert_default().conditions, is_done, now());
+            let named = deployment.spec.cluster_install_ref.as_ref().filter(|own| own.kind == BY_AGENTS);
+            let install = named.and_then(|own| installs.get(&key(&deployment.namespace()?, &own.name)));
+            let told =
+                install.as_ref().and_then(|own| own.status.as_ref()).map_or(&[][..], |own| &own.conditions);
+            deployment.status = Some(of_deployment(deployment, has_secret, managed.as_deref(), told, now()));
         }),
         follow(hub, |install: &mut ImageClusterInstall| {
-            let is_done = is_installed(&|| install.namespace(), install.spec.cluster_deployment_ref.as_ref());
-            of_install(&mut install.status.get_or_insert_default().conditions, is_done, now());
-        }),
-        follow(hub, |image: &mut InfraEnv| {
-            let (reason, message) = match is_installed(&|| image.namespace(), image.spec.cluster_ref.as_ref())
-            {
-                true => (NOT_NEEDED, "its cluster is installed, so no image is made"),
-                false => (UNSUPPORTED, CANNOT_INSTALL),
-            };
-            let all = &mut image.status.get_or_insert_default().conditions;
-            set(all, "ImageCreated", Some(false), reason, message, now());
+            let is_done =
+                is_installed(hub, install.namespace(), install.spec.cluster_deployment_ref.as_ref());
+            of_install(&mut install.status.get_or_insert_default().conditions, is_done, NO_AGENTS, now());
         }),
         follow(hub, |firmware: &mut HostFirmwareSettings| {
             let all = &mut firmware.status.get_or_insert_default().conditions;
@@ -77,6 +70,37 @@ pub(super) async fn run(hub: &Cluster) {
             of_hosted(&mut pool.status.get_or_insert_default().conditions, "Ready", now());
         }),
     );
+}
+
+pub(super) async fn run_without_installer(hub: &Cluster) {
+    hub.cache::<ClusterDeployment>().listed().await;
+    let now = Timestamp::now;
+    tokio::join!(
+        follow(hub, |install: &mut AgentClusterInstall| {
+            let is_done = is_installed(hub, install.namespace(), Some(&install.spec.cluster_deployment_ref));
+            let status = install.status.get_or_insert_default();
+            // What an installer said before is no longer kept true.
+            status.conditions.retain(|condition| condition.kind == "Completed" || is_done);
+            of_install(&mut status.conditions, is_done, NO_SERVER, now());
+        }),
+        follow(hub, |image: &mut InfraEnv| {
+            let (reason, message) =
+                match is_installed(hub, image.namespace(), image.spec.cluster_ref.as_ref()) {
+                    true => (NOT_NEEDED, "its cluster is installed, so no image is made"),
+                    false => (UNSUPPORTED, NO_SERVER),
+                };
+            let all = &mut image.status.get_or_insert_default().conditions;
+            set(all, "ImageCreated", Some(false), reason, message, now());
+        }),
+    );
+}
+
+fn is_installed(hub: &Cluster, own_namespace: Option<String>, reference: Option<&Reference>) -> bool {
+    let found = reference.and_then(|reference| {
+        let namespace = Some(reference.namespace.clone()).filter(|name| !name.is_empty()).or(own_namespace);
+        hub.cache::<ClusterDeployment>().get(&key(&namespace?, &reference.name))
+    });
+    found.is_some_and(|deployment| deployment.spec.installed)
 }
 
 /// Keeps the status of a kind as `report` leaves it, which may depend on the rest of its site.
@@ -92,7 +116,8 @@ async fn follow<K: Kind + PartialEq>(hub: &Cluster, report: impl Fn(&mut K)) {
                 .for_each(|each| queue.add(Key::of(&**each)));
         })
     };
-    let [by_deployment, by_secret, by_cluster] = [(); 3].map(|()| wake.clone());
+    let [by_deployment, by_install, by_secret, by_cluster] = [(); 4].map(|()| wake.clone());
+    hub.cache::<AgentClusterInstall>().on_change(move |each| by_install(each.namespace()));
     hub.cache::<ClusterDeployment>().on_change(move |each| by_deployment(each.namespace()));
     outlines::<Secret>(hub).on_change(move |each| by_secret(each.namespace()));
     hub.cache::<ManagedCluster>().on_change(move |each| by_cluster(Some(each.name_any())));
@@ -131,12 +156,29 @@ fn of_deployment(
     deployment: &ClusterDeployment,
     has_secret: bool,
     managed: Option<&ManagedCluster>,
+    of_install: &[Condition],
     now: Timestamp,
 ) -> ClusterDeploymentStatus {
     let mut status = deployment.status.clone().unwrap_or_default();
     let all = &mut status.conditions;
+    for kind in ["RequirementsMet", "Completed", "Failed", "Stopped"] {
+        let own = format!("ClusterInstall{kind}");
+        match find(of_install, kind).filter(|_| of_install.len() > 1) {
+            Some(told) => set(all, &own, Some(told.status == "True"), &told.reason, &told.message, now),
+            None => all.retain(|condition| condition.kind != own),
+        }
+    }
     if !deployment.spec.installed {
-        set(all, "Provisioned", Some(false), UNSUPPORTED, CANNOT_INSTALL, now);
+        let is_by_agents =
+            deployment.spec.cluster_install_ref.as_ref().is_some_and(|own| own.kind == BY_AGENTS);
+        let (reason, message) = match find(of_install, "Completed") {
+            Some(told) if told.reason == UNSUPPORTED => (UNSUPPORTED, &*told.message),
+            Some(told) if told.reason == "InstallationFailed" => (STOPPED, &*told.message),
+            Some(told) => ("Provisioning", &*told.message),
+            None if is_by_agents => ("Initialized", "it waits for its AgentClusterInstall"),
+            None => (UNSUPPORTED, NO_AGENTS),
+        };
+        set(all, "Provisioned", Some(false), reason, message, now);
         return status;
     }
     set(all, "Provisioned", Some(true), "Provisioned", INSTALLED, now);
@@ -162,10 +204,10 @@ fn of_deployment(
     status
 }
 
-fn of_install(all: &mut Vec<Condition>, is_installed: bool, now: Timestamp) {
+fn of_install(all: &mut Vec<Condition>, is_installed: bool, obstacle: &str, now: Timestamp) {
     let (reason, message) = match is_installed {
         true => ("InstallationCompleted", "its ClusterDeployment says that the cluster is installed"),
-        false => (UNSUPPORTED, CANNOT_INSTALL),
+        false => (UNSUPPORTED, obstacle),
     };
     set(all, "Completed", Some(is_installed), reason, message, now);
 }
@@ -186,7 +228,7 @@ mod tests {
     fn a_deployment_says_that_it_is_not_installed_or_which_secret_it_lacks_and_says_it_once() {
         let metadata = json!({"clusterID": "", "infraID": "", "adminKubeconfigSecretRef": {"name": "admin"}});
         let cases = [
-            (false, Value::Null, false, Health::Progressing, "not supported yet"),
+            (false, Value::Null, false, Health::Progressing, "only an AgentClusterInstall"),
             (true, Value::Null, false, Health::Healthy, "names no Secret"),
             (true, metadata.clone(), false, Health::Healthy, "Secret east/admin does not exist"),
             (true, metadata, true, Health::Healthy, ""),
@@ -195,11 +237,15 @@ mod tests {
             let spec = json!({"clusterName": "", "baseDomain": "", "platform": {}, "installed": installed, "clusterMetadata": metadata});
             let mut deployment = ClusterDeployment::new("east", serde_json::from_value(spec).unwrap());
             deployment.metadata.namespace = Some("east".into());
-            deployment.status = Some(of_deployment(&deployment, has_secret, None, Timestamp::UNIX_EPOCH));
+            deployment.status =
+                Some(of_deployment(&deployment, has_secret, None, &[], Timestamp::UNIX_EPOCH));
             let found = assess(&json!(deployment)).unwrap();
             assert!(found.0 == health && found.1.contains(part), "{found:?}");
             assert_eq!(found.1.is_empty(), part.is_empty());
-            assert_eq!(Some(of_deployment(&deployment, has_secret, None, Timestamp::MAX)), deployment.status);
+            assert_eq!(
+                Some(of_deployment(&deployment, has_secret, None, &[], Timestamp::MAX)),
+                deployment.status
+            );
         }
     }
 }

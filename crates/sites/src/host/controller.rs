@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout};
 
 use super::decide::{back_off, decide, settle};
 use super::link::{Dialler, Link};
-use super::protection::{DETACHED, Membership, PAUSED, Protection, Ties};
+use super::protection::{DETACHED, JOINING, Membership, PAUSED, Protection, Ties};
 use super::secrets::{self, Secrets, is_name};
 use super::state::{State, as_reason};
 use super::step::{Action, Contact, Memory, Observed, Request};
@@ -201,7 +201,7 @@ impl Controller {
         let infra_env = infra_env_of(host).and_then(|key| self.cluster.cache::<InfraEnv>().get(&key));
         let (ties, cache) = (ties(host, infra_env.as_deref()), self.cluster.cache::<ClusterDeployment>());
         let deployments = ties.namespaces().into_iter().flat_map(|namespace| cache.list_in(namespace));
-        ties.membership(deployments.map(|each| (Key::of(&*each), each.spec.installed)))
+        unless_joining(host, ties.membership(deployments.map(|each| (Key::of(&*each), each.spec.installed))))
     }
 
     /// Whether the API server still has what a request was decided on. A cache may lag behind a new protection.
@@ -220,7 +220,7 @@ impl Controller {
             deployments.extend(listed.iter().map(|each| (Key::of(each), each.spec.installed)));
         }
         let fresh = self.fresh::<BareMetalHost>(&Key::of(host)).await?;
-        Ok(ties.membership(deployments) == *membership
+        Ok(unless_joining(host, ties.membership(deployments)) == *membership
             && fresh.is_some_and(|fresh| fresh.resource_version() == host.resource_version()))
     }
 
@@ -260,6 +260,13 @@ impl Controller {
         }
         Ok(written)
     }
+}
+
+/// A new worker is not yet part of the cluster. It has been marked as maybe in service, so its image is still held.
+fn unless_joining(host: &BareMetalHost, membership: Membership) -> Membership {
+    let is_joining =
+        host.annotations().get(JOINING).is_some_and(|uid| Some(uid) == host.metadata.uid.as_ref());
+    if is_joining && matches!(membership, Membership::Installed(_)) { Membership::Free } else { membership }
 }
 
 fn infra_env_of(host: &BareMetalHost) -> Option<Key> {

@@ -16,6 +16,9 @@ pub const DETACHED: &str = "baremetalhost.metal3.io/detached";
 /// Since when a host may have been in service. It outlasts the protection or the status that it came from.
 pub const IN_SERVICE: &str = "drover.dev/in-service-since";
 
+/// A host's own UID, while it is being added to an installed cluster. A restored host has another, so this lapses.
+pub const JOINING: &str = "drover.dev/joining";
+
 const INFRA_ENV_LABEL: &str = "infraenvs.agent-install.openshift.io";
 
 /// `NAMESPACE_NAME` of a ClusterInstance.

@@ -40,7 +40,19 @@ pub(crate) fn deployment(scene: &Scene<'_>, deployment: &Value) -> Reading {
 pub(crate) fn installation(scene: &Scene<'_>, installation: &Value) -> Reading {
     let advice = "If the cluster is running already, `drover adopt` brings it in with no reinstall.";
     scene.verdict(installation).or_look(advice, |reading| {
-        follow_all(scene, reading, namespace(installation), &["InfraEnv", "BareMetalHost"])
+        follow_all(scene, reading, namespace(installation), &["InfraEnv", "Agent", "BareMetalHost"])
+    })
+}
+
+pub(crate) fn agent(scene: &Scene<'_>, agent: &Value) -> Reading {
+    scene.verdict(agent).or_look("The host's console shows what it last heard from the hub.", |reading| {
+        if let Some(hold) = condition(agent, "InstallationHeld", "True") {
+            let next = format!(
+                "If that disk may be erased, run `drover approve {}`.",
+                Subject::of(agent).arguments()
+            );
+            reading.causes.push(Cause::new(Class::Hold, "the disk of a host is held", words(hold), next));
+        }
     })
 }
 

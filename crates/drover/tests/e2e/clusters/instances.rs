@@ -91,7 +91,7 @@ fn a_new_site_says_that_it_is_not_installed_and_loses_nothing_without_an_approva
     for (what, kind) in
         [(own, "Provisioned"), ("-n teak cd/teak", "Provisioned"), ("-n teak aci/teak", "Completed")]
     {
-        hub.until_condition(what, kind, "False", "installing new sites is not supported yet");
+        hub.until_condition(what, kind, "False", "it has no --install-server");
     }
     hub.patch(own, &json!({"spec": {"machineNetwork": [{"cidr": "192.0.2.0/25"}]}}));
 

@@ -6,7 +6,7 @@ use drover_api::Reference;
 use drover_api::application::{HeldObject, Hold};
 use drover_api::site::{ClusterDeployment, ClusterInstance, ClusterInstanceStatus, RenderedManifest};
 use drover_kubernetes::apply::Applied;
-use drover_kubernetes::conditions::set;
+use drover_kubernetes::conditions::{find, set};
 use drover_kubernetes::holds::{self, Leaving, Limits, Reason};
 use drover_kubernetes::{Id, tracking};
 use drover_manifest::some_of;
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::render::{Fault, Stage};
 use super::{DELETED, OWNED_BY, owner_label};
-use crate::clusters::installs::{CANNOT_INSTALL, INSTALLED, UNSUPPORTED};
+use crate::clusters::installs::{INSTALLED, STOPPED, UNSUPPORTED};
 
 const PAUSED: &str = "clusterinstance.siteconfig.open-cluster-management.io/paused";
 const WAVE: &str = "siteconfig.open-cluster-management.io/sync-wave";
@@ -229,10 +229,16 @@ fn report_install(seen: &Observed<'_>, status: &mut ClusterInstanceStatus, now: 
     status.cluster_deployment_ref =
         seen.deployment.map(|deployment| Reference { name: deployment.name_any(), ..Reference::default() });
     let all = &mut status.conditions;
-    match seen.deployment.is_some_and(|deployment| deployment.spec.installed) {
-        true => set(all, "Provisioned", Some(true), "Completed", INSTALLED, now),
-        false => set(all, "Provisioned", Some(false), UNSUPPORTED, CANNOT_INSTALL, now),
-    }
+    let is_installed = seen.deployment.is_some_and(|deployment| deployment.spec.installed);
+    let told = seen.deployment.and_then(|own| find(&own.status.as_ref()?.conditions, "Provisioned"));
+    let (reason, message) = match told {
+        _ if is_installed => ("Completed", INSTALLED),
+        Some(told) if told.reason == UNSUPPORTED => (UNSUPPORTED, &*told.message),
+        Some(told) if told.reason == STOPPED => ("Failed", &*told.message),
+        Some(told) => ("InProgress", &*told.message),
+        None => ("InProgress", "no ClusterDeployment has reported on it"),
+    };
+    set(all, "Provisioned", Some(is_installed), reason, message, now);
     match seen.instance.spec.reinstall {
         Some(_) => set(all, REINSTALL, Some(false), UNSUPPORTED, "reinstalling is not supported yet", now),
         None => all.retain(|condition| condition.kind != REINSTALL),

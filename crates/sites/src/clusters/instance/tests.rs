@@ -78,7 +78,7 @@ impl Site {
 #[test]
 fn an_installed_site_is_provisioned_with_no_earlier_status_and_then_left_alone() {
     let mut site = Site::of(&["a"]);
-    site.assert_is(Health::Progressing, "not supported yet");
+    site.assert_is(Health::Progressing, "no ClusterDeployment has reported");
     site.deployment.insert(ClusterDeployment::default()).spec.installed = true;
     site.instance.status = None;
     site.instance.spec.cluster_image_set_name_ref = "4.18".into();
