@@ -1,7 +1,8 @@
-//! Input past each limit of a parser is refused by name, in a process whose memory is capped. No cluster is needed.
+//! Input past each limit of a parser is refused by name, in a process whose memory is capped. Only catalogs need a cluster.
 
 use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,21 +10,24 @@ use drover_image::Digest;
 use serde_json::{Value, json};
 use tar::{EntryType, Header};
 
-use crate::mock_registry::Image;
+use crate::mock_registry::{Image, MockRegistry};
 use crate::support::objects::config;
-use crate::support::{Scratch, assert_has, drover, run};
+use crate::support::{Cluster, Running, Scratch, assert_has, drover, run};
+use crate::synthetic::good_program;
 
 /// Below what any of the large inputs here would take if it were read whole.
 const CAP_KIB: u64 = 768 << 10;
 
 const HEAD: &str = "apiVersion: v1\nkind: Thing\nmetadata: {name: a}\n";
 
-#[track_caller]
-fn assert_refused(scratch: &Scratch, words: &str, message: &str) {
-    let plain = drover(&scratch.path(""), words);
+const SCAN: &str = "fips scan oci:image";
+const EXTRACT: &str = "render generator.json --source-crs oci:image";
+
+fn capped(directory: &Path, words: &str) -> Command {
+    let plain = drover(directory, words);
     let mut capped = Command::new("sh");
     capped.args(["-c", &format!("ulimit -d {CAP_KIB} && exec \"$@\""), "sh"]);
-    capped.arg(plain.get_program()).args(plain.get_args()).current_dir(scratch.path(""));
+    capped.arg(plain.get_program()).args(plain.get_args()).current_dir(directory);
     for (name, value) in plain.get_envs() {
         match value {
             Some(value) => capped.env(name, value),
@@ -32,13 +36,49 @@ fn assert_refused(scratch: &Scratch, words: &str, message: &str) {
     }
     // Stacks count, so the number of cores must not.
     capped.env("RAYON_NUM_THREADS", "2").env("TOKIO_WORKER_THREADS", "2");
-    assert_has(&run(&mut capped).refusal(), message);
+    capped.env("DROVER_CACHE", directory.join("cache"));
+    capped
 }
 
-/// A file of 8 GiB that takes no room.
-fn write_vast(scratch: &Scratch, path: &str) {
-    scratch.write(path, "");
-    File::create(scratch.path(path)).unwrap().set_len(8 << 30).unwrap();
+#[track_caller]
+fn assert_refused(scratch: &Scratch, words: &str, message: &str) {
+    assert_has(&run(&mut capped(&scratch.path(""), words)).refusal(), message);
+}
+
+/// A file of 8 GiB that takes no room beyond its start.
+fn write_vast(scratch: &Scratch, path: &str, start: &[u8]) {
+    scratch.write(path, start);
+    File::options().write(true).open(scratch.path(path)).unwrap().set_len(8 << 30).unwrap();
+}
+
+/// A layer that has the image's entries this many thousand times.
+fn thousands(image: &Image, count: usize) -> Vec<u8> {
+    const END_BYTES: usize = 1024;
+    let layer = image.layer();
+    gzip(&layer[..layer.len() - END_BYTES].repeat(1000)).repeat(count)
+}
+
+/// Stores a blob of `oci:image`, and describes it.
+fn write_blob(scratch: &Scratch, bytes: &[u8]) -> Value {
+    let digest = Digest::of(bytes);
+    scratch.write(&format!("image/blobs/sha256/{}", digest.hex()), bytes);
+    json!({"digest": digest.to_string()})
+}
+
+/// Makes `oci:image` of `count` such layers.
+fn write_image(scratch: &Scratch, layer: &[u8], count: usize) {
+    let manifest = json!({"layers": vec![write_blob(scratch, layer); count]}).to_string();
+    let index = json!({"manifests": [write_blob(scratch, manifest.as_bytes())]});
+    scratch.write("image/index.json", index.to_string());
+}
+
+/// What makes `EXTRACT` look in the image.
+fn write_generator(scratch: &Scratch) {
+    let generator = json!({
+        "apiVersion": "ran.openshift.io/v1", "kind": "PolicyGenTemplate", "metadata": {"name": "a", "namespace": "a"},
+        "spec": {"sourceFiles": [{"fileName": "a.yaml"}]},
+    });
+    scratch.write("generator.json", generator.to_string());
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -63,8 +103,11 @@ fn tar_header(kind: EntryType, size: u64) -> Vec<u8> {
 #[test]
 fn a_manifest_past_a_limit_is_refused() {
     let scratch = Scratch::new();
-    write_vast(&scratch, "vast.yaml");
-    assert_refused(&scratch, "check vast.yaml", "larger than the limit of 64 MiB");
+    write_vast(&scratch, "vast.yaml", b"");
+    for command in ["check", "why --from", "fips scan"] {
+        assert_refused(&scratch, &format!("{command} vast.yaml"), "larger than the limit of 64 MiB");
+    }
+    assert_refused(&scratch, "adopt a --repo . --cluster-kubeconfig vast.yaml", "of at most 1 MiB");
     let aliases: String = (1..60).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let list = format!("apiVersion: {}\nkind: AList\nitems: [{}]", "v".repeat(100_000), "{},".repeat(10_000));
     for (file, text, message) in [
@@ -79,13 +122,26 @@ fn a_manifest_past_a_limit_is_refused() {
 }
 
 #[test]
+fn a_kustomization_past_a_limit_is_refused() {
+    let scratch = Scratch::new();
+    write_vast(&scratch, "vast/kustomization.yaml", b"");
+    assert_refused(&scratch, "render vast", "larger than the limit of 64 MiB");
+    for level in 0..=64 {
+        scratch.write(&format!("{level}/kustomization.yaml"), format!("resources: [../{}]", level + 1));
+    }
+    assert_refused(&scratch, "render 0", "bases are limited to 64 levels");
+}
+
+#[test]
 fn an_ignition_config_past_a_limit_is_refused() {
     let scratch = Scratch::new();
     let source = format!("data:;base64,{}", BASE64_STANDARD.encode(gibibyte_of_zeros()));
     let packed = json!({"path": "/a", "contents": {"compression": "gzip", "source": source}});
     let drop_ins: Value = (0..5000).map(|n| json!({"name": format!("{n}.conf"), "contents": ""})).collect();
     let unit = json!({"name": "a".repeat(200_000) + ".service", "dropins": drop_ins});
+    let long = json!({"path": "/a", "contents": {"source": format!("data:,{}", "a".repeat(2 << 20))}});
     for (ignition, message) in [
+        (json!({"storage": {"files": [long]}}), "that can be stored"),
         (json!({"storage": {"files": [packed]}}), "unpacks to more than the limit of 64 MiB"),
         (json!({"storage": {"files": [{"path": "/a".repeat(300_000)}]}}), "Linux allows 4095 bytes"),
         (json!({"systemd": {"units": [unit]}}), "is not a file name"),
@@ -128,10 +184,7 @@ fn a_template_past_a_limit_is_refused() {
 #[test]
 fn an_image_past_a_limit_is_refused() {
     let scratch = Scratch::new();
-    let blob = |bytes: &[u8]| {
-        scratch.write(&format!("image/blobs/sha256/{}", Digest::of(bytes).hex()), bytes);
-        json!({"digest": Digest::of(bytes).to_string()})
-    };
+    write_generator(&scratch);
     let vast_name = [gzip(&tar_header(EntryType::GNULongName, 1 << 30)), gibibyte_of_zeros()].concat();
     for (layer, count, message) in [
         (Vec::new(), 1001, "1000 layers"),
@@ -140,12 +193,41 @@ fn an_image_past_a_limit_is_refused() {
         (Image::default().file(&("a/".repeat(200) + "a"), "").layer(), 1, "200 names in one path"),
         (Image::default().link("a", &"b/../".repeat(1000)).layer(), 1, "4095 bytes in one link's target"),
     ] {
-        let manifest = json!({"layers": vec![blob(&layer); count]}).to_string();
-        scratch.write("image/index.json", json!({"manifests": [blob(manifest.as_bytes())]}).to_string());
-        assert_refused(&scratch, "fips scan oci:image", &format!("over the limit of {message}"));
+        write_image(&scratch, &layer, count);
+        for words in [SCAN, EXTRACT] {
+            assert_refused(&scratch, words, &format!("over the limit of {message}"));
+        }
     }
-    write_vast(&scratch, "image/index.json");
-    assert_refused(&scratch, "fips scan oci:image", "over the limit of 16777216 bytes in one document");
+    for _ in 0..9 {
+        let inner = write_blob(&scratch, scratch.read("image/index.json").unwrap().as_bytes());
+        scratch.write("image/index.json", json!({"manifests": [inner]}).to_string());
+    }
+    assert_refused(&scratch, SCAN, "over the limit of 8 nested indexes");
+    write_vast(&scratch, "image/index.json", b"");
+    assert_refused(&scratch, SCAN, "over the limit of 16777216 bytes in one document");
+}
+
+#[test]
+fn an_image_with_too_many_files_to_extract_is_refused() {
+    let scratch = Scratch::new();
+    write_generator(&scratch);
+    write_image(&scratch, &thousands(&Image::default().file("home/ztp/a", ""), 101), 1);
+    assert_refused(&scratch, EXTRACT, "over the limit of 100000 files to extract");
+}
+
+#[test]
+fn a_scan_refuses_too_many_programs_and_cannot_tell_of_one_with_a_vast_table() {
+    /// After the file's header and the first segment's, in the dynamic segment's.
+    const DYNAMIC_SIZE_OFFSET: usize = 64 + 56 + 32;
+    let scratch = Scratch::new();
+    write_image(&scratch, &thousands(&Image::default().program("a", b"\x7fELF"), 101), 1);
+    assert_refused(&scratch, SCAN, "over the limit of 100000 programs");
+
+    let mut program = good_program();
+    program[DYNAMIC_SIZE_OFFSET..][..8].copy_from_slice(&(4_u64 << 30).to_le_bytes());
+    write_vast(&scratch, "program", &program);
+    let report = run(&mut capped(&scratch.path(""), "fips scan program")).exited(1).stdout;
+    assert_has(&report, "cannot tell program cannot be read: one of its tables is over the limit");
 }
 
 #[test]
@@ -159,5 +241,48 @@ fn a_bundle_past_a_limit_is_refused() {
     ] {
         scratch.write("bundle.tar", archive);
         assert_refused(&scratch, "bundle render --namespace a bundle.tar", message);
+    }
+    write_vast(&scratch, "bundle/manifests/a", b"");
+    assert_refused(&scratch, "bundle render --namespace a bundle", "over the limit of 256 MiB");
+    for (layer, message) in [
+        (vast(EntryType::Regular), "over the limit of 256 MiB"),
+        (thousands(&Image::default().file("manifests/a", ""), 21), "over the limit of 20000 files"),
+    ] {
+        write_image(&scratch, &layer, 1);
+        assert_refused(&scratch, "bundle render --namespace a oci:image", message);
+    }
+}
+
+#[test]
+fn a_catalog_past_a_limit_is_refused_and_its_controller_goes_on() {
+    let (registry, cluster) = (MockRegistry::start(), Cluster::start());
+    cluster.drover("install --crds-only").exited(0);
+    let mut command = capped(&cluster.path(""), "controller --only operators --work-dir work");
+    let mut controller = Running::start(&mut command, cluster.path("controller.log"));
+    controller.until_it_says("running");
+
+    let empty = Image::default().label("operators.operatorframework.io.index.configs.v1", "/configs");
+    let one_file = |text: String| empty.clone().file("configs/a", text);
+    let entry = json!({"name": "a", "skips": vec!["a"; 100_000]});
+    let channel = json!({"schema": "olm.channel", "package": "a", "name": "a", "entries": [entry]});
+    let many_files = (0..=100_000).fold(empty.clone(), |image, n| image.file(&format!("configs/{n}"), ""));
+    for (name, image, progressing, message) in [
+        ("document", one_file("a".repeat(65 << 20)), "False", "a document is over the limit of 64 MiB"),
+        ("index", one_file(channel.to_string().repeat(45)), "True", "index is over the limit of 512 MiB"),
+        ("files", many_files, "True", "over the limit of 100000 files"),
+    ] {
+        let reference = registry.push(&format!("{name}:latest"), &image);
+        cluster.kubectl.create(&[json!({
+            "apiVersion": "olm.operatorframework.io/v1", "kind": "ClusterCatalog", "metadata": {"name": name},
+            "spec": {"source": {"type": "Image", "image": {"ref": reference}}},
+        })]);
+        cluster.kubectl.until_condition(
+            &format!("clustercatalog/{name}"),
+            "Progressing",
+            progressing,
+            message,
+        );
+        // Otherwise it would be read again beside the next.
+        cluster.kubectl.run(&format!("delete clustercatalog/{name}"));
     }
 }
