@@ -9,6 +9,7 @@ pub mod check;
 pub mod config;
 pub mod controller;
 pub mod fips;
+pub mod host;
 pub mod init;
 pub mod install;
 pub mod kubectl;

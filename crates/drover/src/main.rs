@@ -99,6 +99,9 @@ enum Command {
     Controller(controller::Arguments),
     /// Keep this node on its pool's config, and roll back an update that breaks it
     Agent(commands::agent::Arguments),
+    /// What the host image runs: discover this server, write its disk, and make it a node
+    #[command(subcommand)]
+    Host(commands::host::Command),
     #[command(name = drover_nodes::system::GUARD_COMMAND, hide = true)]
     Guard(commands::agent::HostArguments),
 }
@@ -146,6 +149,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Completions(arguments) => commands::manual::completions(&arguments),
         Command::ManPages(arguments) => commands::manual::man_pages(&arguments),
         Command::Agent(arguments) => commands::agent::run(arguments),
+        Command::Host(command) => commands::host::run(command),
         Command::Guard(arguments) => commands::agent::guard(&arguments),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),

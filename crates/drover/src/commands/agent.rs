@@ -71,7 +71,7 @@ pub fn guard(host: &HostArguments) -> anyhow::Result<Outcome> {
 }
 
 /// On one thread, since a thread for each core would cost a large server more memory than all the rest.
-fn until_stopped(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<Outcome> {
+pub(super) fn until_stopped(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<Outcome> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         tokio::select! {
