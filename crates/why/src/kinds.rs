@@ -42,7 +42,7 @@ const INSTALLS: &str = "extensions.hive.openshift.io";
 const MACHINES: &str = "machine.openshift.io";
 
 /// From the most general to the most particular, which is the order that symptoms are listed in.
-pub(crate) static ALL: [Kind; 35] = [
+pub(crate) static ALL: [Kind; 36] = [
     global(CONFIG, "ClusterVersion", &["clusterversions"], operators::version),
     global(CONFIG, "ClusterOperator", &["clusteroperators", "co"], operators::operator),
     local("argoproj.io", "Application", &["applications", "app", "apps"], applications::application),
