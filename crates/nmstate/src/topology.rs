@@ -40,9 +40,9 @@ pub(crate) fn bond_of<'a>(all: &'a [Interface], port: &String) -> Option<&'a Int
 /// Adds the ethernet interfaces that are only listed, or only built on.
 pub(crate) fn complete(all: &mut Vec<Interface>, hardware: &[(String, String)]) {
     let built_on = Vec::from_iter(all.iter().flat_map(|it| it.lower()).cloned());
-    let declared = all.len();
     for (name, mac) in hardware {
-        let is_declared_by_mac = all[..declared].iter().any(|it| it.own_mac() == Some(mac));
+        let is_unlisted = |it: &&Interface| hardware.iter().all(|(listed, _)| *listed != it.name);
+        let is_declared_by_mac = all.iter().filter(is_unlisted).any(|it| it.own_mac() == Some(mac));
         if find(all, name).is_none() && (built_on.contains(name) || !is_declared_by_mac) {
             all.push(Interface::bare("interfaces", name, Kind::Ethernet(Some(mac.clone()))));
         }
