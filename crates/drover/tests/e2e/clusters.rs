@@ -62,17 +62,8 @@ impl Pair {
         run(command.arg(self.spoke.path(".drover/kubeconfig")).arg("--repo").arg(repository.path("")))
     }
 
-    /// An Application of a directory, which syncs, heals and prunes by itself.
     pub fn follow(&self, name: &str, repository: &Repository, path: &str) {
-        let spec = json!({
-            "project": "default",
-            "source": {"repoURL": repository.url(), "path": path},
-            "destination": {"server": "https://kubernetes.default.svc", "namespace": name},
-            "syncPolicy": {"automated": {"prune": true, "selfHeal": true}, "syncOptions": ["CreateNamespace=true"]},
-        });
-        let metadata = json!({"name": name, "namespace": "openshift-gitops"});
-        let application = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec});
-        self.kubectl().create(&[application]);
+        self.kubectl().create(&[application(name, repository, path)]);
     }
 
     pub fn application(&self, name: &str) -> Value {
@@ -131,6 +122,18 @@ impl MockSilence {
     fn assert_never_dialled(&self) {
         assert_eq!(self.0.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
     }
+}
+
+/// An Application of a directory, which syncs, heals and prunes by itself.
+pub fn application(name: &str, repository: &Repository, path: &str) -> Value {
+    let spec = json!({
+        "project": "default",
+        "source": {"repoURL": repository.url(), "path": path},
+        "destination": {"server": "https://kubernetes.default.svc", "namespace": name},
+        "syncPolicy": {"automated": {"prune": true, "selfHeal": true}, "syncOptions": ["CreateNamespace=true"]},
+    });
+    let metadata = json!({"name": name, "namespace": "openshift-gitops"});
+    json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec})
 }
 
 pub fn namespace(name: &str) -> Value {

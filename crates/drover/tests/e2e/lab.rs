@@ -12,3 +12,4 @@ mod operators;
 mod random_config;
 mod systemd;
 mod tree;
+mod zero_touch;

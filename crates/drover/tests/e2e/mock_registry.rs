@@ -118,11 +118,17 @@ impl MockRegistry {
 
     /// Puts an image under `NAME:TAG`, and gives its whole reference by digest.
     pub fn push(&self, tagged: &str, image: &Image) -> String {
-        let ((name, tag), Packed { manifest, blobs }) = (tagged.split_once(':').unwrap(), image.pack());
-        let (digest, mut content) = (Digest::of(&manifest).to_string(), self.content.lock().unwrap());
+        let Packed { manifest, blobs } = image.pack();
+        self.put(tagged, &manifest, blobs)
+    }
+
+    /// The same for any artifact.
+    pub fn put<const N: usize>(&self, tagged: &str, manifest: &[u8], blobs: [Vec<u8>; N]) -> String {
+        let (name, tag) = tagged.split_once(':').unwrap();
+        let (digest, mut content) = (Digest::of(manifest).to_string(), self.content.lock().unwrap());
         content.extend(blobs.map(|blob| (format!("/v2/{name}/blobs/{}", Digest::of(&blob)), blob)));
         content.extend(
-            [tag, &digest].map(|version| (format!("/v2/{name}/manifests/{version}"), manifest.clone())),
+            [tag, &digest].map(|version| (format!("/v2/{name}/manifests/{version}"), manifest.to_vec())),
         );
         self.reference(&format!("{name}@{digest}"))
     }

@@ -24,7 +24,7 @@ const HOST: [(&str, &str); 4] = [
     ("etc/selinux/config", "SELINUXTYPE=none\n"),
 ];
 
-fn run_ignition(scratch: &TempDir, config: &Value) {
+pub(super) fn run_ignition(scratch: &TempDir, config: &Value) {
     let path = |name| scratch.path().join(name);
     fs::write(path("config.ign"), config.to_string()).unwrap();
     // Ignition insists on relabelling, which this stand-in skips.
