@@ -18,7 +18,7 @@ const FAULTS_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 pub struct InstallServer {
-    /// Install new sites, and serve their BMCs and hosts here, such as 0.0.0.0:8443
+    /// Install new sites, and serve their BMCs and hosts here, such as 0.0.0.0:22624
     #[arg(long, value_name = "ADDRESS:PORT")]
     install_server: Option<SocketAddr>,
     /// How BMCs and hosts reach the install server [default: https://ADDRESS:PORT]

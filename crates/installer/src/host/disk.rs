@@ -17,7 +17,7 @@ pub(crate) const HELD: &str = "InstallationHeld";
 
 const SHOWN: usize = 8;
 
-/// Among those that fit, a blank one comes first. `begun` is the one that its installation has already been given.
+/// The first that fits. `begun` is the one that its installation has already been given.
 pub(crate) fn choose<'a>(host: &'a Host<'_>, least_bytes: u64, begun: &str) -> Result<&'a Disk, String> {
     let hints = host.metal.and_then(|metal| metal.spec.root_device_hints.as_ref());
     let named = &host.agent.spec.installation_disk_id;
@@ -34,23 +34,29 @@ pub(crate) fn choose<'a>(host: &'a Host<'_>, least_bytes: u64, begun: &str) -> R
     };
     let asked: Vec<_> = all.iter().filter(is_asked_for).collect();
     let usable = asked.iter().copied().filter(|disk| obstacle(disk).is_none());
-    usable.min_by_key(|disk| !disk.contents.is_empty()).ok_or_else(|| {
-        match (all.is_empty(), asked.is_empty()) {
-            (true, _) => "it has no disk".to_owned(),
-            (_, true) => {
-                let disks = all.iter().map(|disk| format!("{} ({})", disk.id, size(disk.size_bytes)));
-                let what = if begun.is_empty() {
-                    "the one asked for".to_owned()
-                } else {
-                    format!("{begun}, as asked for")
-                };
-                format!(
-                    "none of its disks is {what} by rootDeviceHints or installation_disk_id: {}",
-                    some_of(disks, SHOWN)
-                )
-            }
-            _ => format!("no disk can be used: {}", listed(asked.into_iter().filter_map(obstacle), SHOWN)),
+    let (blank, used): (Vec<_>, Vec<_>) = usable.partition(|disk| disk.contents.is_empty());
+    // Taking the blank one would put a server that has a system out of service, with no hold.
+    if let (Some(blank), Some(used)) = (blank.first(), used.first()) {
+        return Err(format!(
+            "{} is blank and {} is not, so rootDeviceHints must say which to use",
+            blank.id, used.id
+        ));
+    }
+    blank.first().or(used.first()).copied().ok_or_else(|| match (all.is_empty(), asked.is_empty()) {
+        (true, _) => "it has no disk".to_owned(),
+        (_, true) => {
+            let disks = all.iter().map(|disk| format!("{} ({})", disk.id, size(disk.size_bytes)));
+            let what = if begun.is_empty() {
+                "the one asked for".to_owned()
+            } else {
+                format!("{begun}, as asked for")
+            };
+            format!(
+                "none of its disks is {what} by rootDeviceHints or installation_disk_id: {}",
+                some_of(disks, SHOWN)
+            )
         }
+        _ => format!("no disk can be used: {}", listed(asked.into_iter().filter_map(obstacle), SHOWN)),
     })
 }
 

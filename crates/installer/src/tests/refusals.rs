@@ -1,0 +1,104 @@
+use drover_host_protocol::{Area, SEED_FILE, Seed};
+
+use super::*;
+use crate::blueprint::misfits;
+use crate::ignition;
+
+const OVERRIDES: &str = "agent-install.openshift.io/install-config-overrides";
+
+#[track_caller]
+fn assert_refused(outcome: Result<Blueprint, Vec<String>>, part: &str) {
+    let faults = outcome.err().unwrap_or_default().join("; ");
+    assert!(faults.contains(part) && faults.is_empty() == part.is_empty(), "{part:?} is not in {faults:?}");
+}
+
+#[test]
+#[rustfmt::skip]
+fn each_setting_of_a_cluster_is_honoured_or_refused_by_name() {
+    let spec = |spec: Value| json!({"spec": spec});
+    let networking = |own: Value| spec(json!({"networking": own}));
+    let overrides = |own: Value| json!({"metadata": {"annotations": {OVERRIDES: own.to_string()}}});
+    let three = |mut more: Value| {
+        more["provisionRequirements"] = json!({"controlPlaneAgents": 3});
+        spec(more)
+    };
+    let table = [
+        (json!({}), ""),
+        (three(json!({"apiVIP": "192.0.2.100", "ingressVIPs": ["192.0.2.101"]})), ""),
+        (three(json!({"networking": {"userManagedNetworking": true}})), ""),
+        (three(json!({})), "need apiVIPs"),
+        (three(json!({"apiVIP": "198.51.100.1"})), "the VIP 198.51.100.1 is not in a machineNetwork"),
+        (three(json!({"apiVIP": "192.0.2.100", "ingressVIP": "192.0.2.100"})), "both the API and ingress"),
+        (three(json!({"apiVIP": "near"})), "`near` is not an address"),
+        (three(json!({"apiVIP": "192.0.2.100", "platformType": "None"})), "there are no VIPs"),
+        (spec(json!({"provisionRequirements": {"controlPlaneAgents": 2}})), "must be 1, 3, 4 or 5"),
+        (spec(json!({"diskEncryption": {"enableOn": "all"}})), "spec.diskEncryption"),
+        (spec(json!({"diskEncryption": {"enableOn": "none"}})), ""),
+        (spec(json!({"platformType": "VSphere"})), "platformType"),
+        (networking(json!({"networkType": "OVNKubernetes"})), "drover.dev/own-network-for=OVNKubernetes"),
+        (networking(json!({"networkType": "OpenShiftSDN"})), ""),
+        (networking(json!({"networkType": "Calico"})), "needs extra manifests"),
+        (networking(json!({"serviceNetwork": ["10.128.0.0/16"]})), "10.128.0.0/14 and 10.128.0.0/16 overlap"),
+        (networking(json!({"serviceNetwork": ["fd02::/112"]})), "one range for each family"),
+        (networking(json!({"serviceNetwork": ["172.30.0.1/16"]})), "is not a range"),
+        (networking(json!({"clusterNetwork": [{"cidr": "10.128.0.0/14", "hostPrefix": 300}]})), "from 14 to 30"),
+        (overrides(json!({"networking": {"networkType": "OVNKubernetes"}})), "does not have the networkType"),
+        (overrides(json!({"capabilities": {"baselineCapabilitySet": "None"}, "fips": false})), ""),
+        (overrides(json!({"fips": true})), "`fips`"),
+        (overrides(json!({"cpuPartitioningMode": "AllNodes"})), "`cpuPartitioningMode`"),
+        (overrides(json!([])), "is not a JSON object"),
+    ];
+    for (patch, part) in table {
+        assert_refused(blueprint(&site(patch), ""), part);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn hosts_and_extra_manifests_are_checked_before_any_boot() {
+    let config = |spec: Value| {
+        json!({"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfig", "metadata": {"name": "a"}, "spec": spec}).to_string()
+    };
+    let storage = |storage: Value| json!({"ignition": {"version": "3.2.0"}, "storage": storage});
+    let asking = |key: &str, value: String| json!({"metadata": {"annotations": {format!("bmac.agent-install.openshift.io/{key}"): value}}});
+    let overriding = |own: Value| asking("ignition-config-overrides", storage(own).to_string());
+    let table = [
+        (json!({}), config(json!({"kernelType": "default", "kernelArguments": ["a"]})), ""),
+        (json!({}), config(json!({"kernelType": "realtime"})), "cannot honour `kernelType`"),
+        (json!({}), config(json!({"fips": "yes"})), "configmap/extra/a.yaml:1:"),
+        (json!({}), "a: [".to_owned(), "configmap/extra/a.yaml"),
+        (json!({"spec": {"bootMACAddress": ""}}), String::new(), "bootMACAddress must be set"),
+        (asking("hostname", "Node_1".into()), String::new(), "cannot be a node's name"),
+        (asking("role", "arbiter".into()), String::new(), "neither master nor worker"),
+        (asking("installer-args", r#"["--save-partlabel", "a"]"#.into()), String::new(), "installer-args"),
+        (asking("ignition-config-overrides", "{".into()), String::new(), "it is not JSON"),
+        (overriding(json!({"disks": [{"device": "/dev/sdb", "wipeTable": true}]})), String::new(), "`storage.disks`"),
+        (overriding(json!({"files": [{"path": "/a", "contents": {"source": "https://example.com/a"}}]})), String::new(), "must be a data: URL"),
+        (overriding(json!({"files": [{"path": "/a", "contents": {"source": "data:,a"}}]})), String::new(), ""),
+    ];
+    for (patch, manifests, part) in table {
+        let site = Site { hosts: vec![metal(1, patch)], ..site(json!({})) };
+        assert_refused(blueprint(&site, &manifests), part);
+    }
+    let twins = Site { hosts: vec![metal(1, json!({})), metal(2, json!({"spec": {"bootMACAddress": "02-00-00-00-00-01"}}))], ..site(json!({})) };
+    assert_refused(blueprint(&twins, ""), "another host has its bootMACAddress");
+    let legacy = Site { hosts: vec![metal(1, json!({"spec": {"bootMode": "legacy"}}))], ..site(json!({})) };
+    assert_eq!(misfits(&legacy, &release()), ["baremetalhost/node1: its bootMode is legacy, and the host image boots in UEFI"]);
+}
+
+#[test]
+fn a_first_boot_has_its_kernel_arguments_in_order_and_a_seed_that_no_override_replaces() {
+    let manifest =
+        "{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig, metadata: {name: a},
+        spec: {kernelArguments: [pages=8, size=1G, pages=8]}}";
+    let blueprint = blueprint(&site(json!({})), manifest).unwrap();
+    let file = json!({"path": SEED_FILE, "mode": 0o644, "contents": {"source": "data:,other"}});
+    let overrides = json!({"ignition": {"version": "3.1.0"}, "storage": {"files": [file]}}).to_string();
+    let text = ignition::assemble(Some(blueprint.boot(true)), &overrides, &Seed::default()).unwrap();
+    let config: Value = text.parse().unwrap();
+    assert_eq!(config["ignition"]["version"], "3.3.0");
+    assert_eq!(config["kernelArguments"]["shouldExist"], json!(["pages=8 size=1G pages=8"]));
+    assert_eq!(config["storage"]["files"][0]["mode"], 0o600);
+    assert!(!text.contains("other"));
+    assert!(ignition::fitted(text, Area { offset: 0, bytes: 100 }).unwrap_err().ends_with("and 100 fit"));
+}
