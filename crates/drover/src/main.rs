@@ -9,6 +9,7 @@ mod crypto;
 mod gitops;
 mod hollow;
 mod input;
+mod install_server;
 mod operators;
 mod screen;
 mod service;
@@ -61,7 +62,7 @@ enum Command {
     /// List, compare, sync and change Applications
     #[command(subcommand)]
     App(app::Command),
-    /// Release deletions that are held, or a host that is held before provisioning
+    /// Release deletions that are held, or a host or a disk that is held before it is erased
     Approve(approve::Arguments),
     /// Bring a running cluster into git and under the hub, with no reinstall
     Adopt(commands::adopt::Arguments),
@@ -99,6 +100,9 @@ enum Command {
     Controller(controller::Arguments),
     /// Keep this node on its pool's config, and roll back an update that breaks it
     Agent(commands::agent::Arguments),
+    /// What the host image runs: discover this server, write its disk, and make it a node
+    #[command(subcommand)]
+    Host(commands::host::Command),
     #[command(name = drover_nodes::system::GUARD_COMMAND, hide = true)]
     Guard(commands::agent::HostArguments),
 }
@@ -146,6 +150,7 @@ fn run() -> anyhow::Result<Outcome> {
         Command::Completions(arguments) => commands::manual::completions(&arguments),
         Command::ManPages(arguments) => commands::manual::man_pages(&arguments),
         Command::Agent(arguments) => commands::agent::run(arguments),
+        Command::Host(command) => commands::host::run(command),
         Command::Guard(arguments) => commands::agent::guard(&arguments),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
