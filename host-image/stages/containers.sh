@@ -75,10 +75,10 @@ import_images() {
     trap "tail /run/containerd.log >&2" ERR
     export CONTAINERD_NAMESPACE=k8s.io
     until [[ -S /run/containerd/containerd.sock ]]; do kill -0 $! && sleep 0.2 || false; done
-    ctr images import --no-unpack=false --snapshotter overlayfs - >/dev/null
+    ctr images import --snapshotter overlayfs - >/dev/null
     ctr content list | awk "/containerd.io\/uncompressed/ {print \$1}" | xargs ctr content delete >/dev/null
     # Files go at the next collection, which this waits for.
-    ctr leases delete --sync "$(ctr leases create)"
+    ctr leases delete --sync "$(ctr leases create)" >/dev/null
     kill $! && wait'
   rm -r "$work"/{archive,images.json,layers}
 }
@@ -89,6 +89,7 @@ dns_image() {
   if is_older "$dns_version" v1.10; then
     # kubeadm's Corefile turns off caching for the cluster's names, in words that this CoreDNS refuses.
     borrow shell /usr/bin/dash /usr/bin/sed
+    # shellcheck disable=SC2016 # The container's shell expands it.
     image "$name" '["dash", "-c",
       "sed \"/^ *disable /d\" \"$2\" >/dev/shm/Corefile && exec coredns -conf /dev/shm/Corefile", "coredns"]' libc shell coredns
   else

@@ -60,7 +60,6 @@ install_grub() {
   version=$(basename "$root"/usr/lib/modules/*)
   mkdir -p "$root/boot/grub"
   cp --recursive --link "$root"/usr/lib/grub/{i386-pc,x86_64-efi} "$root/boot/grub/"
-  rm -rf "$root/boot/grub/x86_64-efi/monolithic"
   # The first boot puts the config's in place of $arguments.
   cat >"$root/usr/lib/drover/grub.cfg" <<END
 linux /boot/vmlinuz-$version root=UUID=$uuid ro $(own_arguments) \$arguments

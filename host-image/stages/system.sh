@@ -8,11 +8,17 @@ make_packages() {
     --dpkgopt="$recipe/dpkg.cfg" --include="$names $kernel ${packages[*]}" bookworm "$1/root"
 }
 
+# add_files FOLDER DIRECTORY: with modes that do not depend on the checkout's.
+add_files() {
+  mkdir -p "$2"
+  tar --create --owner=0 --group=0 --mode=u+rw,go=rX --directory "$recipe/$1" . | tar --extract --keep-directory-symlink --directory "$2"
+}
+
 make_system() {
   local root=$1/root version
   copy_root "$base/root" "$root"
-  cp --recursive --remove-destination --no-preserve=mode "$recipe/root/." "$root"
-  cp --recursive "$recipe/initramfs" "$root/usr/lib/dracut/modules.d/50drover"
+  add_files root "$root"
+  add_files initramfs "$root/usr/lib/dracut/modules.d/50drover"
   chmod 440 "$root/etc/sudoers.d/core"
   # `*` is no password, and unlike `!` it leaves the account open to keys.
   inside "$root" useradd --create-home --uid 1000 --shell /bin/bash --groups systemd-journal --password '*' core
@@ -29,8 +35,8 @@ make_system() {
   inside "$root" systemctl --quiet --root / mask systemd-firstboot.service
 
   version=$(basename "$root"/usr/lib/modules/*)
-  inside "$root" dracut --quiet --force "/boot/initrd.img-$version" "$version"
+  inside "$root" dracut --quiet --force "/boot/initrd.img-$version" "$version" 2>&1 | sed '\|/sys/module/|d' >&2
   # The ISO has the kernel beside this, and runs no containers.
   (cd "$root" && mksquashfs . "$1/system.squashfs" -quiet -no-progress -comp zstd -Xcompression-level 6 -wildcards -e \
-    'boot/*' opt/cni usr/lib/{cni,dracut,grub,shim} 'usr/bin/containerd*' usr/bin/ctr usr/sbin/runc >/dev/null)
+    'boot/*' opt/cni usr/lib/{cni,dracut,grub,shim} 'usr/bin/containerd*' usr/bin/ctr usr/sbin/runc 2>&1 | sed '/^Unrecognised xattr/d' >&2)
 }

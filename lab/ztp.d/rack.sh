@@ -61,7 +61,7 @@ start_registry() {
 
 # The daemon is an ordinary user's, who is shown its files under /run since the checkout may be private.
 start_libvirt() {
-  local firmware=''
+  local loader=''
   mkdir -p "$rack"/{pool,.config/libvirt} /run/{rack,qemu}
   mount --bind "$rack" /run/rack
   mount --bind "$TOOLS/qemu" /run/qemu
@@ -73,7 +73,7 @@ start_libvirt() {
     setpriv --reuid nobody --regid nogroup --clear-groups libvirtd &>"$SCRATCH/libvirtd.log" &
   eventually virsh pool-create-as default dir --target /run/rack/pool
   if [[ $FIRMWARE == UEFI ]]; then
-    firmware="<loader readonly='yes' type='pflash'>/usr/share/OVMF/OVMF_CODE.fd</loader>"
+    loader="<loader readonly='yes' type='pflash'>/usr/share/OVMF/OVMF_CODE.fd</loader>"
   fi
   fill lab/ztp.d/server.xml >"$SCRATCH/server.xml"
   virsh --quiet define "$SCRATCH/server.xml"
@@ -97,7 +97,7 @@ write_tools() {
   ssh-keygen -q -t ed25519 -N '' -C lab -f "$SCRATCH/key"
   install /dev/stdin "$SCRATCH/ssh" <<END
 #!/bin/sh
-exec ssh -F none -i '$SCRATCH/key' -o BatchMode=yes -o LogLevel=error -o StrictHostKeyChecking=no \\
+exec ssh -F none -p 2222 -i '$SCRATCH/key' -o BatchMode=yes -o LogLevel=error -o StrictHostKeyChecking=no \\
   -o UserKnownHostsFile=/dev/null core@$address "\$@"
 END
   install /dev/stdin "$SCRATCH/enter" <<END

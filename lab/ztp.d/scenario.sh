@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # rack.sh sets the variables.
 # From a commit to a managed cluster, and then to another hub.
 
+# shellcheck disable=SC2034 # `fill` reads the key.
 repository=$SCRATCH/fleet public_key=$(<"$SCRATCH/key.pub")
 export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_NAME=lab GIT_{AUTHOR,COMMITTER}_EMAIL=lab@example.com
 
@@ -87,11 +88,11 @@ say "the cluster is Ready, Joined, Available and Compliant, $((SECONDS - committ
 say "its pods run, and its agent has taken over the MachineConfig with no reboot"
 eventually spoke wait pods --all --all-namespaces --for condition=Ready --timeout 0
 eventually is 1 spoke get mcp/master --output 'jsonpath={.status.updatedMachineCount}'
-[[ $(boots) == 'booted with hello from git and '*' quiet lab=first .' && $(boots | wc -l) == 1 ]] ||
+[[ $(boots) == 'booted with hello from git and '*' quiet tsc=reliable mitigations=off .' && $(boots | wc -l) == 1 ]] ||
   fail "expected one boot, with the file and the argument, in: $(boots)"
 
 say "the host is as the site asks, and keeps nothing of the hub's"
-check is $address spoke get node/edge.example --output 'jsonpath={.status.addresses[?(@.type=="InternalIP")].address}'
+check is "$address" spoke get node/edge.example --output 'jsonpath={.status.addresses[?(@.type=="InternalIP")].address}'
 check is 0 stat --format %b "$rack/other.raw"
 read -r offset bytes < <(jq --raw-output '.disk.configArea | "\(.offset) \(.bytes)"' "$HOST_IMAGE/release.json")
 check cmp --bytes "$bytes" --ignore-initial "$offset:0" "$rack/root.raw" /dev/zero

@@ -4,7 +4,8 @@ metadata:
   name: 50-master-lab
   labels: {machineconfiguration.openshift.io/role: master}
 spec:
-  kernelArguments: [lab=first]
+  # Under emulation, any other clock and the mitigations take half of the processor.
+  kernelArguments: [tsc=reliable, mitigations=off]
   config:
     ignition: {version: 3.2.0}
     storage:
