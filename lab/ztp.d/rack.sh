@@ -49,6 +49,9 @@ start_network() {
   ip link set lo up
   ip address add $hub/32 dev lo
   ip route add local $address dev lo src $hub
+  # It knows no name. With no answer at all, the VM would ask without end.
+  dnsmasq --keep-in-foreground --conf-file=/dev/null --pid-file= --no-resolv --no-hosts --local=/#/ --bind-interfaces \
+    --listen-address=127.0.0.1 &
 }
 
 start_registry() {

@@ -88,7 +88,7 @@ say "the cluster is Ready, Joined, Available and Compliant, $((SECONDS - committ
 say "its pods run, and its agent has taken over the MachineConfig with no reboot"
 eventually spoke wait pods --all --all-namespaces --for condition=Ready --timeout 0
 eventually is 1 spoke get mcp/master --output 'jsonpath={.status.updatedMachineCount}'
-[[ $(boots) == 'booted with hello from git and '*' quiet tsc=reliable mitigations=off .' && $(boots | wc -l) == 1 ]] ||
+[[ $(boots) == 'booted with hello from git and '*' quiet tsc=reliable highres=off preempt=none mitigations=off .' && $(boots | wc -l) == 1 ]] ||
   fail "expected one boot, with the file and the argument, in: $(boots)"
 
 say "the host is as the site asks, and keeps nothing of the hub's"

@@ -39,7 +39,7 @@ spec:
                   ipv6: {enabled: false}
               dns-resolver:
                 config:
-                  server: [192.0.2.3]
+                  server: ["@hub@"]
               routes:
                 config:
                   - {destination: 0.0.0.0/0, next-hop-address: "@hub@", next-hop-interface: eno1}

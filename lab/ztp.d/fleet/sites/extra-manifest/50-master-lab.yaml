@@ -4,8 +4,8 @@ metadata:
   name: 50-master-lab
   labels: {machineconfiguration.openshift.io/role: master}
 spec:
-  # Under emulation, any other clock and the mitigations take half of the processor.
-  kernelArguments: [tsc=reliable, mitigations=off]
+  # These spare an emulated processor what is dearest to it: reading a device's clock, and switching between programs.
+  kernelArguments: [tsc=reliable, highres=off, preempt=none, mitigations=off]
   config:
     ignition: {version: 3.2.0}
     storage:
