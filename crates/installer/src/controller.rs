@@ -16,6 +16,7 @@ use drover_api::site::{
 use drover_kubernetes::{Cache, Cluster, Error, Key, Kind, Next, Queue};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::core::PartialObjectMeta;
 
@@ -40,6 +41,7 @@ struct Pass<'a> {
     /// By the names of its InfraEnvs.
     offers: BTreeMap<String, Offer>,
     again: Option<Duration>,
+    has_begun: bool,
 }
 
 /// Why a pass ends early.
@@ -98,7 +100,14 @@ async fn pass(hub: &Hub, namespace: String, listening_since: Timestamp) -> Resul
         let standing = match gather(cluster, install) {
             Err(lack) => Standing::Lacking(lack),
             Ok(site) => {
-                let mut pass = Pass { hub, site, listening_since, offers: BTreeMap::new(), again: None };
+                let mut pass = Pass {
+                    hub,
+                    site,
+                    listening_since,
+                    offers: BTreeMap::new(),
+                    again: None,
+                    has_begun: false,
+                };
                 let Some(standing) = pass.run().await? else { return Ok(Next::After(SOON)) };
                 offers.append(&mut pass.offers);
                 again = again.into_iter().chain(pass.again).min();
@@ -183,6 +192,13 @@ impl Pass<'_> {
         // These hold large futures, and nearly all passes need neither.
         let outcome =
             if is_installed { Box::pin(self.extend()).await } else { Box::pin(self.install()).await };
+        let outcome = outcome.map_err(|stop| match stop {
+            Stop::Request(error) if error.is_refusal() && !error.is_stale() => {
+                self.look_again(LATER / 4);
+                Stop::Lacking(format!("the hub {error}"))
+            }
+            other => other,
+        });
         let (standing, offer) = match outcome {
             Ok(standing) => return Ok(Some(standing)),
             Err(Stop::Changed) => return Ok(None),
@@ -192,6 +208,10 @@ impl Pass<'_> {
                 let message = format!("no worker can be added: {cause}");
                 (Standing::Installed(Some(message.clone())), Offer::NotNeeded(message))
             }
+            Err(Stop::Refused(cause) | Stop::Lacking(cause)) if self.has_begun => (
+                Standing::Interrupted(format!("it has begun, and cannot go on: {cause}")),
+                Offer::Pending(cause),
+            ),
             Err(Stop::Refused(cause)) => (Standing::Refused(cause.clone()), Offer::Refused(cause)),
             Err(Stop::Lacking(cause)) => (Standing::Lacking(cause.clone()), Offer::Pending(cause)),
         };
@@ -205,6 +225,12 @@ impl Pass<'_> {
 
     fn look_again(&mut self, wait: Duration) {
         self.again = Some(self.again.map_or(wait, |sooner| sooner.min(wait)));
+    }
+
+    /// The longer a wait has lasted, the less often it is looked at.
+    fn keep_looking(&mut self, since: Option<&Time>) {
+        let waited = since.and_then(|since| Timestamp::now().duration_since(since.0).try_into().ok());
+        self.look_again(waited.map_or(SOON, |waited: Duration| (waited / 10).clamp(SOON, LATER)));
     }
 
     fn key(&self, name: &str) -> Key {

@@ -123,6 +123,19 @@ impl Turn<'_> {
                     "it has booted the system of another installation; correct its boot order".into(),
                 );
             }
+            // It would start a second cluster with the same keys and address.
+            step if is_first
+                && step < InstallStep::Joined
+                && self.reached[1..].iter().any(|own| *own >= InstallStep::Joined) =>
+            {
+                let cause = "other hosts have joined the cluster that it once started, so the installation must start afresh";
+                return Want::Rest(Going::Failed, cause.to_owned());
+            }
+            _ if running.is_empty()
+                && let Some(restraint) = self.host.restraint() =>
+            {
+                return Want::Rest(Going::On, restraint.to_owned());
+            }
             InstallStep::Write => return self.write(record),
             _ if running.is_empty() => return self.restart(),
             InstallStep::Boot | InstallStep::Enter if is_first => {
@@ -212,7 +225,9 @@ fn settle(record: AgentInstallation, want: Want, host: &Host<'_>, now: Timestamp
     let since = record.since.as_ref().map_or(now, |since| since.0);
     if record.step != InstallStep::Done && going != Going::Failed {
         if !host.is_connected(now) {
-            message = format!("{message}, but {}", roster::silence(host));
+            let advice =
+                if record.step == InstallStep::Write { roster::how_to_boot(host) } else { String::new() };
+            message = format!("{message}, but {}{advice}", roster::silence(host));
         } else if now.duration_since(since) > STALL && going != Going::Held {
             message = format!("{message} (at this step since {})", since.strftime("%FT%TZ"));
         }

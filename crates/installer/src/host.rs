@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde::Deserialize;
 
-use crate::site::{Site, mac_address};
+use crate::site::{Site, is_paused, mac_address};
 
 /// The server writes a report's time down once in this long, unless the report has news.
 pub(crate) const HEARTBEAT: SignedDuration = SignedDuration::from_secs(60);
@@ -43,6 +43,15 @@ impl<'a> Host<'a> {
     pub fn is(&self, metal: &BareMetalHost) -> bool {
         let mac = mac_address(&metal.spec.boot_mac_address);
         !mac.is_empty() && self.inventory.interfaces.iter().any(|each| each.mac_address == mac)
+    }
+
+    /// Why it may be neither written nor restarted, if its BareMetalHost has been protected since it was approved.
+    pub fn restraint(&self) -> Option<&'static str> {
+        let was_bound = self.agent.owner_references().iter().any(|owner| owner.kind == "BareMetalHost");
+        match self.metal {
+            Some(metal) => is_paused(metal).then_some("its BareMetalHost is paused"),
+            None => was_bound.then_some("its BareMetalHost is protected, or is no longer this server's"),
+        }
     }
 
     pub fn hostname(&self) -> &str {

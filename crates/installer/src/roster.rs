@@ -7,6 +7,7 @@ use kube::ResourceExt;
 
 use crate::blueprint::Blueprint;
 use crate::host::checks::{self, Check};
+use crate::host::steps::RETRY;
 use crate::host::{Host, disk, media};
 use crate::site::{MASTER, Site, WORKER};
 use crate::stored::Member;
@@ -64,7 +65,8 @@ pub(crate) fn assess(
         let failures = checks.iter().filter_map(|check| check.failure.as_ref());
         let chosen = disk::choose(host, release.needs.disk_bytes, "").ok();
         let readiness = match chosen.and_then(|chosen| disk::hold(host.agent, chosen)) {
-            _ if !host.is_connected(now) => Readiness::Silent(silence(host)),
+            _ if let Some(restraint) = host.restraint() => Readiness::Unfit(restraint.to_owned()),
+            _ if !host.is_connected(now) => Readiness::Silent(silence(host) + &how_to_boot(host)),
             _ if !host.report.installation.is_empty() => Readiness::Unfit(
                 "it runs the system of an earlier installation, and not the discovery ISO".to_owned(),
             ),
@@ -96,6 +98,13 @@ pub(crate) fn silence(host: &Host<'_>) -> String {
         Some(time) => format!("it has not reported since {}", time.0.strftime("%FT%TZ")),
         None => "it has not reported yet".to_owned(),
     }
+}
+
+/// What to add to the news that a host with no system on its disk is silent.
+pub(crate) fn how_to_boot(host: &Host<'_>) -> String {
+    let advice =
+        |_| format!("; a new value of the annotation {RETRY} on its BareMetalHost boots the ISO again");
+    host.metal.filter(|metal| media::has_bmc(metal)).map(advice).unwrap_or_default()
 }
 
 /// The cluster's hosts, with the control plane first, if it can be installed now.

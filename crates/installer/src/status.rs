@@ -30,6 +30,8 @@ pub(crate) enum Standing {
     Short(Shortfall),
     OnHold,
     Installing(u32, String),
+    /// It has begun, and something that it needs has gone or can no longer be honoured.
+    Interrupted(String),
     Failed(String),
     /// With what is happening to workers that are being added, if any are.
     Installed(Option<String>),
@@ -61,13 +63,19 @@ pub(crate) fn of_install(status: &mut AgentClusterInstallStatus, standing: &Stan
             ("ready", "it waits only for holdInstallation", (true, "ClusterIsReady"), "InstallationOnHold")
         }
         Standing::Installing(_, message) => ("installing", &**message, already, IN_PROGRESS),
+        Standing::Interrupted(message) => {
+            ("installing-pending-user-action", &**message, already, IN_PROGRESS)
+        }
         Standing::Failed(message) => ("error", &**message, stopped, FAILED),
         Standing::Installed(adding) => {
             ("adding-hosts", adding.as_deref().unwrap_or("the cluster is installed"), stopped, COMPLETED)
         }
     };
-    let (is_refused, is_failed, is_complete) =
-        (matches!(standing, Standing::Refused(_)), completion == FAILED, completion == COMPLETED);
+    let (is_refused, is_failed, is_complete) = (
+        matches!(standing, Standing::Refused(_) | Standing::Interrupted(_)),
+        completion == FAILED,
+        completion == COMPLETED,
+    );
     let either = |holds, yes, no| (holds, if holds { yes } else { no });
     let all = [
         ("SpecSynced", either(!is_refused, "SyncOK", "InputError"), is_refused),

@@ -10,6 +10,9 @@ use crate::{Address, Connector, Error};
 const ROOT: &str = "/redfish/v1/";
 const TOKEN: &str = "x-auth-token";
 
+/// 128 bits in hexadecimal.
+const SHORTEST_KEY: usize = 32;
+
 /// More of one kind than any server has. Each costs a request.
 const MOST_MEMBERS: usize = 256;
 
@@ -150,10 +153,12 @@ impl Bmc {
             builder = builder.header(IF_MATCH, tag);
         }
         let (builder, token) = self.authorised(builder);
-        // An image's query is often a key to it.
-        let key =
-            body.and_then(|body| body["Image"].as_str()?.split_once('?')).map_or("", |(_, query)| query);
-        http::send(builder, request, &[&self.login.password, token, key]).await
+        // An image's query is often a key to it, and so is a long part of its path.
+        let image = body.and_then(|body| body["Image"].as_str()).unwrap_or_default();
+        let (path, query) = image.split_once('?').unwrap_or((image, ""));
+        let keys = path.split('/').skip(3).filter(|part| part.len() >= SHORTEST_KEY);
+        let secrets: Vec<_> = [&*self.login.password, token, query].into_iter().chain(keys).collect();
+        http::send(builder, request, &secrets).await
     }
 
     fn authorised(&self, builder: RequestBuilder) -> (RequestBuilder, &str) {

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::{Pass, Stop, outlines};
 use crate::host::{Host, media};
+use crate::site::is_paused;
 use crate::stored::{self, Installation, Instruction, Record};
 
 impl Pass<'_> {
@@ -51,11 +52,11 @@ impl Pass<'_> {
     /// Detaches a host that is installed, and forgets its last order. That is done once, so a person can undo it.
     pub(super) async fn release(&self, host: &Host<'_>) -> Result<(), Error> {
         let order = Instruction::key(&Key::of(host.agent));
-        if outlines::<Secret>(&self.hub.cluster).get(&order).is_none() {
+        if outlines::<Secret>(&self.hub.cluster).get(&order).is_none() || host.metal.is_some_and(is_paused) {
             return Ok(());
         }
-        if let Some((metal, patch)) = host.metal.and_then(|metal| Some((metal, media::detach(metal)?))) {
-            self.hub.cluster.update(metal, patch).await?;
+        if let Some(metal) = host.metal {
+            self.hub.cluster.update(metal, media::detach()).await?;
         }
         self.remove(&order).await
     }

@@ -14,7 +14,7 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, ResourceExt};
 
-use super::{Pass, SOON, Stop, outlines};
+use super::{Pass, Stop, outlines};
 use crate::blueprint::{self, Blueprint};
 use crate::status::Offer;
 use crate::stored::{self, Discovery, Record};
@@ -99,7 +99,8 @@ impl Pass<'_> {
         match self.hub.stock.lack(&inputs.image) {
             // One that has begun goes on, and its hosts wait for the download by themselves.
             Some(lack) if begun.is_none() => {
-                self.look_again(SOON);
+                let secret = self.discovery(first);
+                self.keep_looking(secret.as_ref().and_then(|own| own.metadata.creation_timestamp.as_ref()));
                 Err(Stop::Lacking(lack))
             }
             _ => Ok(inputs),

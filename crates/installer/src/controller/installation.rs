@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use super::inputs::Inputs;
 use super::orders::Campaign;
-use super::{LATER, Pass, SOON, Stop, outlines};
+use super::{LATER, Pass, Stop, outlines};
 use crate::decide::{self, Going, Nodes, Observed, Verdict};
 use crate::host::{Host, binding, media};
 use crate::site::INFRA_ENV_LABEL;
@@ -24,6 +24,7 @@ impl Pass<'_> {
     pub(super) async fn install(&mut self) -> Result<Standing, Stop> {
         let site = self.site.clone();
         let begun = self.begun(!site.agents.is_empty()).await?.map(|(_, begun)| begun);
+        self.has_begun = begun.is_some();
         let admin = site.admin_secret();
         if begun.is_none() && outlines::<Secret>(&self.hub.cluster).get(&self.key(&admin)).is_some() {
             return Err(Stop::Refused(format!(
@@ -165,7 +166,7 @@ impl Pass<'_> {
             let place = (member.is_control_plane, at == 0 && member.is_control_plane);
             self.write_status(host.agent, status::of_member(host, &verdict, place, now)).await?;
             if verdict.going == Going::Waiting {
-                self.look_again(SOON);
+                self.keep_looking(verdict.record.since.as_ref());
             }
             verdicts.push((member.agent.clone(), verdict));
         }
@@ -197,7 +198,9 @@ impl Pass<'_> {
                 |agent: &str| hosts.iter().any(|host| host.is(metal) && host.agent.name_any() == agent);
             let record: Option<&AgentInstallation> =
                 verdicts.iter().find(|(agent, _)| is_own(agent)).map(|(_, own)| &own.record);
-            if let Some(patch) = media::steer(metal, record, url, self.site.deployment.spec.installed) {
+            if let Some(patch) =
+                media::steer(metal, record, url, self.site.deployment.spec.installed, Timestamp::now())
+            {
                 self.hub.cluster.update(metal, patch).await?;
             }
         }

@@ -98,8 +98,10 @@ fn fits(hints: &RootDeviceHints, disk: &Disk) -> bool {
 
 /// An approval is for what one disk of one Agent held when it was shown.
 fn digest(agent: &Agent, disk: &Disk) -> String {
-    let identity =
-        [format!("agent={}", agent.uid().unwrap_or_default()), format!("disk={} {}", disk.id, disk.serial)];
+    let identity = [
+        format!("agent={}", agent.uid().unwrap_or_default()),
+        format!("disk={} {} {}", disk.id, disk.serial, disk.installation),
+    ];
     holds::digest(identity.iter().chain(&disk.contents).map(String::as_str))
 }
 

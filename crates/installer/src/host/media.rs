@@ -1,10 +1,13 @@
 //! What a BareMetalHost boots. Only its spec is written, so every protection and hold of hosts applies.
 
 use drover_api::site::{AgentInstallation, BareMetalHost, InstallStep};
+use drover_kubernetes::holds;
 use drover_sites::host::protection::{DETACHED, IN_SERVICE, JOINING};
+use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
+use super::steps::RETRY;
 use crate::site::is_paused;
 
 /// Who has detached a host, as upstream spells it.
@@ -38,11 +41,19 @@ pub(crate) fn steer(
     installation: Option<&AgentInstallation>,
     url: &str,
     is_cluster_installed: bool,
+    now: Timestamp,
 ) -> Option<Value> {
     if is_paused(metal) || !has_bmc(metal) || has_other_image(metal) {
         return None;
     }
-    let again = installation.filter(|own| own.restarts > 0).map(|own| format!("/{}/", own.restarts));
+    // From here on it runs a node, so if its record is lost, its next ISO must be held.
+    if installation.is_some_and(|own| own.step >= InstallStep::Enter) && !is_inserted(metal) {
+        let mark = json!({"metadata": {"annotations": {IN_SERVICE: now}}});
+        return (!metal.annotations().contains_key(IN_SERVICE)).then_some(mark);
+    }
+    let (restarts, asked) = (installation.map_or(0, |own| own.restarts), metal.annotations().get(RETRY));
+    let again = (restarts > 0 || asked.is_some())
+        .then(|| format!("/{restarts}-{}/", &holds::digest(asked.map(String::as_str))[..4]));
     let wanted = match (installation, image(metal)) {
         (Some(own), _) if own.step > InstallStep::Write => None,
         // A new URL would cut its power in mid-write.
@@ -64,9 +75,8 @@ pub(crate) fn steer(
 }
 
 /// The patch that leaves an installed host alone for good.
-pub(crate) fn detach(metal: &BareMetalHost) -> Option<Value> {
-    let annotations = json!({DETACHED: DETACHER, JOINING: null});
-    (!is_paused(metal)).then(|| json!({"metadata": {"annotations": annotations}}))
+pub(crate) fn detach() -> Value {
+    json!({"metadata": {"annotations": {DETACHED: DETACHER, JOINING: null}}})
 }
 
 /// The patch that protects again a host that turns out not to be new.

@@ -7,7 +7,8 @@ use kube::ResourceExt;
 
 use super::{Host, media};
 
-/// On an Agent: any new value gives a step that has failed another round of tries.
+/// On an Agent: any new value gives a step that has failed another round of tries. On a BareMetalHost whose disk is
+/// not written yet, it boots the ISO again.
 pub(crate) const RETRY: &str = "drover.dev/retry";
 
 pub(crate) const MOST_FAILURES: u32 = 5;
@@ -51,7 +52,8 @@ pub(crate) fn is_resting(record: &AgentInstallation, now: Timestamp) -> bool {
     record.failed_at.as_ref().is_some_and(|failed| now.duration_since(failed.0) < wait)
 }
 
-/// Takes in what the host has said. Silence counts only from `listening_since`, since the hub may have been away.
+/// Takes in what the host has said. One that has not spoken since `listening_since` is not restarted: this hub may
+/// have been restored from before the host's cluster went into service.
 pub(crate) fn advance(
     record: &mut AgentInstallation,
     host: &Host<'_>,
@@ -95,8 +97,9 @@ pub(crate) fn advance(
     }
 
     let restarted = record.restarted_at.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0);
-    let silence = now.duration_since(host.last_seen().max(listening_since).max(restarted));
+    let silence = now.duration_since(host.last_seen().max(restarted));
     if record.step == InstallStep::Write
+        && host.last_seen() >= listening_since
         && silence > SILENCE_BEFORE_RESTART
         && record.restarts < MOST_RESTARTS
         && host.metal.is_some_and(media::has_bmc)

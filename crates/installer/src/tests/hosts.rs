@@ -126,7 +126,7 @@ fn only_the_one_agent_of_an_unprotected_host_is_approved() {
 #[rustfmt::skip]
 fn a_host_has_the_iso_until_its_disk_is_written_and_keeps_it_in_mid_write() {
     let (old, new) = ("https://hub/sites/east/east/iso/k/old.iso", "https://hub/sites/east/east/iso/k/new.iso");
-    let again = "https://hub/sites/east/east/iso/k/1/new.iso";
+    let again = "https://hub/sites/east/east/iso/k/1-e3b0/new.iso";
     let with = |url: &str| json!({"spec": {"image": {"url": url}}});
     let marked = |key: &str| json!({"metadata": {"annotations": {key: ""}}});
     let at = |step, restarts| Some(AgentInstallation { step, restarts, ..AgentInstallation::default() });
@@ -138,15 +138,18 @@ fn a_host_has_the_iso_until_its_disk_is_written_and_keeps_it_in_mid_write() {
         (with(old), at(InstallStep::Write, 1), false, Some(json!(again))),
         (with(again), at(InstallStep::Write, 1), false, None),
         (with(new), at(InstallStep::Boot, 0), false, Some(Value::Null)),
-        (json!({}), at(InstallStep::Joined, 0), false, None),
+        (marked(IN_SERVICE), at(InstallStep::Joined, 0), false, None),
+        (marked("drover.dev/retry"), None, false, Some(json!(new.replace("/new", "/0-01ba/new")))),
         (with("https://images.example/own.iso"), None, false, None),
         (marked(PAUSED), None, false, None),
         (json!({}), None, true, None),
         (marked(IN_SERVICE), None, true, Some(json!(new))),
     ];
     for (host, record, is_installed, expected) in table {
-        let patch = media::steer(&metal(1, host.clone()), record.as_ref(), new, is_installed);
+        let patch = media::steer(&metal(1, host.clone()), record.as_ref(), new, is_installed, NOW);
         assert_eq!(patch.as_ref().map(|own| own["spec"]["image"]["url"].clone()), expected, "{host} {record:?}");
         assert!(patch.is_none_or(|own| (own["metadata"]["annotations"][JOINING] == "node1-uid") == is_installed));
     }
+    let running = media::steer(&metal(1, json!({})), at(InstallStep::Enter, 0).as_ref(), new, false, NOW);
+    assert_eq!(running, Some(json!({"metadata": {"annotations": {IN_SERVICE: NOW}}})));
 }

@@ -192,5 +192,41 @@ fn a_stalled_host_says_where_it_is_and_a_silent_one_is_booted_again_three_times(
         world.pass()[0].record.restarts
     });
     assert_eq!(restarts, [0, 1, 1, 2, 3, 3]);
-    assert!(world.pass()[0].message.ends_with("but it has not reported since 2027-01-15T08:21:00Z"));
+    assert!(world.pass()[0].message.contains("but it has not reported since 2027-01-15T08:21:00Z"));
+}
+
+#[test]
+fn a_restored_hub_does_not_restart_a_host_that_it_has_never_heard() {
+    let mut world = World::new(1);
+    world.site.hosts = vec![metal(1, json!({}))];
+    world.status(0).report.as_mut().unwrap().time = Some(Time(NOW - SignedDuration::from_mins(1)));
+    world.pass();
+    world.wait(600);
+    assert_eq!(world.pass()[0].record.restarts, 0);
+}
+
+#[test]
+fn a_host_that_is_protected_after_its_approval_is_not_written() {
+    let owner =
+        json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "name": "node1", "uid": ""});
+    let marked =
+        |key: &str| json!({"metadata": {"annotations": {format!("baremetalhost.metal3.io/{key}"): ""}}});
+    let external = json!({"spec": {"externallyProvisioned": true}});
+    for (patch, job) in
+        [(json!({}), "Write"), (marked("paused"), "-"), (marked("detached"), "-"), (external, "-")]
+    {
+        let mut world = World::new(1);
+        world.site.agents = vec![agent(1, json!({"metadata": {"ownerReferences": [owner]}}))];
+        world.site.hosts = vec![metal(1, patch)];
+        assert_eq!(world.job(), job);
+    }
+}
+
+#[test]
+fn a_first_host_that_comes_back_blank_does_not_start_a_second_cluster() {
+    let mut world = World { are_nodes_ready: false, ..World::new(3) };
+    world.run();
+    world.site.agents[0] = agent(1, json!({}));
+    let verdict = world.pass().remove(0);
+    assert_eq!((verdict.job, verdict.going), (None, Going::Failed));
 }

@@ -2,9 +2,10 @@
 
 use drover_api::site::Image;
 use drover_redfish::{BootMode, Power, Reset};
+use kube::ResourceExt;
 
 use super::hold;
-use super::protection::IN_SERVICE;
+use super::protection::{IN_SERVICE, Ties};
 use super::state::{Fault, State};
 use super::step::{Action, POLL, Request, Sighting, Step};
 
@@ -46,6 +47,13 @@ impl<'a> Step<'a> {
             return self.refuse(Fault::Provisioning, obstacle, POLL);
         }
         let Some(image) = self.image().filter(|_| self.host.spec.online) else {
+            // Started now, a site's new host would run whatever its disks hold, and be cut off later with no hold.
+            let awaits_first_iso =
+                Ties::infra_env("", self.host.labels()).is_some() && self.record().boot_mode.is_empty();
+            if awaits_first_iso && sighting.power == Power::Off {
+                self.recover();
+                return Action::Wait(POLL);
+            }
             return self.keep_power(sighting);
         };
         self.held = hold::Reason::of(self.host, self.membership);

@@ -176,3 +176,12 @@ fn a_host_that_is_restored_while_off_with_an_image_in_its_cd_is_held() {
     world.run();
     assert_eq!((world.held().as_str(), world.server.requests.len()), ("MayBeInService", 0));
 }
+
+#[test]
+fn a_sites_new_host_is_not_started_before_its_first_image_but_is_after_it() {
+    let mut world =
+        World::of(false, &json!({"metadata": {"labels": {"infraenvs.agent-install.openshift.io": "a"}}}));
+    assert_eq!((world.state(), &world.server.requests[..]), ("available", &[][..]));
+    assert_eq!(world.change(&image(IMAGE)), boot(IMAGE));
+    assert_eq!(world.change(&spec(json!({"image": null}))), [OFF, Eject, ON]);
+}
