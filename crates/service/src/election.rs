@@ -92,6 +92,22 @@ impl Candidate {
         format!("{}/{}", self.election.namespace, self.election.name)
     }
 
+    /// Waits until the API server answers. A refusal is an answer, which the next request will report.
+    pub async fn reach(&self) {
+        let Election { name, timing, .. } = &self.election;
+        let mut last_said = String::new();
+        loop {
+            let look = within(timing.renew_deadline / 2, self.api.get_opt(name)).await;
+            let Some(error) = look.step(|| "reach the API server".into()).err().filter(is_outage) else {
+                return;
+            };
+            if std::mem::replace(&mut last_said, error.to_string()) != last_said {
+                tracing::warn!("{error}; trying again");
+            }
+            sleep(timing.retry_period).await;
+        }
+    }
+
     /// Waits until it leads.
     pub async fn win(&self) -> Result<(), Error> {
         let (mut observer, mut last_said, mut has_stood) = (Observer::default(), String::new(), false);
@@ -223,6 +239,11 @@ impl Candidate {
 /// Whether it takes a person to mend it: missing rights, a missing namespace, or a bad name.
 fn is_lasting(error: &drover_kubernetes::Error) -> bool {
     error.status().is_some_and(|status| [400, 403, 404, 422].contains(&status.code))
+}
+
+/// Whether the server is away, starting or too busy.
+fn is_outage(error: &drover_kubernetes::Error) -> bool {
+    error.status().is_none_or(|status| status.code == 429 || status.code >= 500)
 }
 
 pub(crate) async fn within<T>(

@@ -53,6 +53,19 @@ impl Replica {
         listen(address, Metrics::new(cluster, self.standing.clone(), lease, tls)?).await
     }
 
+    /// With an election, waits until the API server answers. After a reboot a pod starts before the server or the
+    /// proxy that leads to it, and ending would only earn it the kubelet's back-off.
+    pub async fn reach(&self, cluster: &Cluster) {
+        if let Some(candidate) = self.candidate(cluster) {
+            candidate.reach().await;
+        }
+    }
+
+    fn candidate(&self, cluster: &Cluster) -> Option<&Candidate> {
+        let election = self.election.as_ref()?;
+        Some(self.candidate.get_or_init(|| Candidate::new(cluster, election.clone())))
+    }
+
     /// Reports ready, waits to be elected, and then runs `controllers` for as long as it leads.
     pub async fn lead<T>(&self, cluster: &Cluster, controllers: impl Future<Output = T>) -> Result<T, Error> {
         self.standing.is_ready.store(true, Ordering::Relaxed);
@@ -60,8 +73,7 @@ impl Replica {
             self.standing.is_active.store(true, Ordering::Relaxed);
             controllers.await
         });
-        let Some(election) = &self.election else { return Ok(controllers.await) };
-        let candidate = self.candidate.get_or_init(|| Candidate::new(cluster, election.clone()));
+        let Some(candidate) = self.candidate(cluster) else { return Ok(controllers.await) };
         candidate.win().await?;
         tokio::select! {
             biased;

@@ -83,6 +83,7 @@ async fn serve(
     replica: &Replica,
 ) -> anyhow::Result<Outcome> {
     let cluster = connection.open().await?;
+    replica.reach(&cluster).await;
     let chosen = if only.is_empty() { &Part::ALL[..] } else { &only };
     let wanted: Vec<_> = chosen.iter().map(|part| part.subsystem()).collect();
     let found = subsystems::unclaimed(&cluster, &wanted).await?;

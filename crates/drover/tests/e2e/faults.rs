@@ -3,6 +3,7 @@
 mod monitoring;
 mod relay;
 pub mod rig;
+mod starting;
 mod witness;
 
 use rustix::process::Signal;
