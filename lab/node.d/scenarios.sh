@@ -1,39 +1,11 @@
-# shellcheck shell=bash disable=SC2154 # cluster.sh sets the variables.
+# shellcheck shell=bash disable=SC2034,SC2154 # container.sh sets the variables, and reads `pool`.
 # What an administrator does with a node, in order. Each scenario starts where the last one ended.
 
-prefix=machineconfiguration.openshift.io
+pool=worker
 
-annotation() { kubectl get node/lab -o json | jq -r --arg key "$prefix/$1" '.metadata.annotations[$key]'; }
-boot_id() { on_node cat /proc/sys/kernel/random/boot_id; }
-pool_target() { kubectl get mcp/worker -o 'jsonpath={.spec.configuration.name}'; }
-is() { [[ $("${@:2}") == "$1" ]]; }
-is_not() { [[ $("${@:2}") != "$1" ]]; }
-has() { [[ $("${@:2}") == *"$1"* ]]; }
-cordon() { kubectl get node/lab -o 'jsonpath={.spec.unschedulable}'; }
 pool_status() { kubectl get mcp/worker -o 'jsonpath={.status.conditions[?(@.status=="True")].message}'; }
 running_pod() { kubectl get pods --field-selector status.phase=Running -o name; }
-files() { find "$root"/etc "$root"/usr/local -printf '%p %T@\n' | sort | sha256sum; }
 state() { jq -r "$1" "$root/var/lib/drover/state.json"; }
-
-is_settled() {
-  is "$(pool_target)" annotation currentConfig && is Done annotation state && is "" cordon &&
-    kubectl wait mcp/worker --for condition=Updated --timeout 0
-}
-
-# retarget COMMAND...: makes a change, and waits until the pool has a new config.
-retarget() {
-  local before
-  before=$(pool_target)
-  "$@" >/dev/null
-  eventually is_not "$before" pool_target
-}
-
-# apply NAME SPEC
-apply() {
-  kubectl apply -f - <<EOF
-{apiVersion: $prefix/v1, kind: MachineConfig, metadata: {name: $1, labels: {$prefix/role: worker}}, spec: $2}
-EOF
-}
 
 # Its fields come from standard input.
 disruption_policy() {
@@ -46,8 +18,6 @@ spec:
 $(cat)
 EOF
 }
-
-ignition() { echo "{config: {ignition: {version: 3.1.0}, $1}}"; }
 
 greeting() {
   apply greeting "$(ignition "
@@ -74,7 +44,7 @@ say "enrolling a node writes, drains and reboots nothing"
 boot=$(boot_id) pod=$(running_pod) before=$(files)
 on_node systemctl start drover-agent
 eventually is_settled
-check is "$before" files
+diff <(echo "$before") <(files) || fail "files have changed"
 check has "is not the root of the running system" on_node sh -c 'drover agent --node lab --root /tmp --manage-host 2>&1'
 
 say "what the host cannot do is refused before any drain"
