@@ -35,10 +35,10 @@ has_one_leader() {
     cut -d ' ' -f 2 | sort | xargs | grep --line-regexp '0 1'
 }
 
-# All but those about the scrapes that were meant to fail.
-complaints() {
+# Only the scrapes that were meant to fail have drawn a warning.
+has_quiet_logs() {
   ours logs --selector app=drover-controller --tail -1 |
-    jq 'select(.level != "info" and (.message | startswith("metrics: refused") | not))'
+    jq --slurp --exit-status 'length > 0 and all(.level == "info" or (.message | startswith("metrics: refused")))'
 }
 
 is_refused() {
@@ -96,12 +96,14 @@ eventually kubectl get configmap/synced
 check ours exec deployment/drover-controller -- \
   sh -ec 'ssh -TG host.example | grep -q "^user drover"; test -s /etc/ssl/certs/ca-certificates.crt; test ! -w /'
 check is "0 0" replicas 'status.containerStatuses[0].restartCount'
-check is "" complaints
+check has_quiet_logs
 
 say "a config reboots the node that the controller runs on, and the controller comes back and finishes"
 boot=$(boot_id) pods=$(replicas metadata.uid)
 retarget apply greeting "$(ignition "storage: {files: [{path: /etc/greeting, contents: {source: 'data:,hello'}}]}")"
+config=$(pool_target)
 eventually is_not "$boot" boot_id
+eventually is "$config" kubectl get mcp/master -o 'jsonpath={.status.configuration.name}'
 eventually is_settled
 boot=$(boot_id)
 eventually is "$boot" kubectl get node/lab -o 'jsonpath={.status.nodeInfo.bootID}'
