@@ -28,6 +28,8 @@ make_images() {
 }
 
 build_node() {
+  # Unpacking and deleting its images would take a disk far longer.
+  mount --mkdir -t tmpfs tmpfs "$root"
   make_root
   cp --recursive lab/kubeadm.d/root/. "$root"
   install "$(command -v kubeadm)" "$root/usr/local/bin/"
