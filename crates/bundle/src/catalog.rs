@@ -13,9 +13,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use drover_image::Pull;
-use drover_manifest::{Diagnostic, Diagnostics, printable};
+use drover_manifest::{Diagnostic, Diagnostics};
 
-use self::entries::{Bundle, Deprecated, Edge, Entry};
+use self::entries::{Bundle, Deprecated, Edge, Entry, brief};
 use self::ignore::Ignored;
 pub use self::resolve::{Deprecations, Installed, Offer, Query, Resolved, resolve};
 use crate::files::shown;
@@ -102,7 +102,7 @@ impl Catalog {
         let ignored = Ignored::new(parts.iter().filter_map(|(path, part)| match &**part {
             Part::Rules(rules) => Some((path.parent()?, rules.as_str())),
             _ => None,
-        }));
+        }))?;
         let (mut catalog, mut faults) = (Self::default(), Diagnostics::default());
         for (path, part) in parts.into_iter().filter(|(path, _)| !ignored.covers(path)) {
             let fault = match Rc::unwrap_or_clone(part) {
@@ -120,7 +120,7 @@ impl Catalog {
 
     fn add(&mut self, name: String, entry: Entry) -> Result<(), String> {
         let twice = |what: &str, own: &str| {
-            format!("the package {} has the {what} {} twice", printable(&name), printable(own))
+            format!("the package {} has the {what} {} twice", brief(&name), brief(own))
         };
         let package = self.packages.entry(name.clone()).or_default();
         match entry {
@@ -142,28 +142,25 @@ impl Catalog {
 impl Part {
     /// `room` is the memory that the index may still take.
     fn read(path: &Path, file: &mut dyn Read, room: &mut usize) -> io::Result<Rc<Self>> {
+        let full = || format!("the catalog's index is over the limit of {} MiB", limits::INDEX_BYTES >> 20);
         let (mut entries, mut size) = (Vec::new(), 0);
         let part = if path.file_name() == Some(OsStr::new(IGNORE_FILE)) {
             let mut rules = Vec::new();
-            size = file.take(limits::CATALOG_DOCUMENT_BYTES).read_to_end(&mut rules)?;
+            // One byte too many is enough to have it refused, unless a later layer hides it.
+            size = file.take(limits::IGNORE_BYTES as u64 + 1).read_to_end(&mut rules)?;
             Self::Rules(String::from_utf8_lossy(&rules).into_owned())
         } else {
             let outcome = documents::each(&shown(path), file, &mut |document| {
                 if let Some((package, entry)) = Entry::of(&document)? {
                     size += package.len() + entry.size();
-                    entries.extend((size <= *room).then_some((package, entry)));
+                    entries.push((package, entry));
                 }
-                Ok(())
+                if size > *room { Err(full()) } else { Ok(()) }
             })?;
+            size += outcome.as_ref().err().map_or(0, String::len);
             outcome.map_or_else(Self::Fault, |()| Self::Entries(entries))
         };
-        let full = || {
-            io::Error::other(format!(
-                "the catalog's index is over the limit of {} MiB",
-                limits::INDEX_BYTES >> 20
-            ))
-        };
-        *room = room.checked_sub(size).ok_or_else(full)?;
+        *room = room.checked_sub(size).ok_or_else(|| io::Error::other(full()))?;
         Ok(Rc::new(part))
     }
 }

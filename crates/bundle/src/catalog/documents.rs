@@ -6,48 +6,70 @@ use std::io::{self, BufRead, BufReader, Read};
 use drover_manifest::{Diagnostics, Dialect, Severity, read_documents};
 use serde_json::Value;
 
-use crate::limits::CATALOG_DOCUMENT_BYTES;
+use crate::limits::{CATALOG_DOCUMENT_BYTES, CATALOG_DOCUMENT_SEPARATORS};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Takes a document, or says what is wrong with it.
 type Take<'a> = dyn FnMut(Value) -> Result<(), String> + 'a;
 
-/// Ends early once one document has taken more than its share.
+/// What the present document has taken.
+#[derive(Clone, Copy, Default)]
+struct Spent {
+    bytes: u64,
+    separators: usize,
+}
+
+impl Spent {
+    fn excess(self) -> Option<String> {
+        if self.bytes > CATALOG_DOCUMENT_BYTES {
+            return Some(format!("{} MiB", CATALOG_DOCUMENT_BYTES >> 20));
+        }
+        (self.separators > CATALOG_DOCUMENT_SEPARATORS)
+            .then(|| format!("{CATALOG_DOCUMENT_SEPARATORS} lines and separators"))
+    }
+}
+
+/// Fails once one document has taken more than its share, so that no parser sees the rest.
 struct Rationed<'a, R> {
     reader: R,
-    left: &'a Cell<u64>,
+    spent: &'a Cell<Spent>,
 }
 
 impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.reader.by_ref().take(self.left.get()).read(buffer)?;
-        self.left.set(self.left.get() - count as u64);
-        Ok(count)
+        let (count, mut spent) = (self.reader.read(buffer)?, self.spent.get());
+        spent.bytes += count as u64;
+        // Each value of JSON or YAML needs one of these. Only a parser knows which are in strings, so all count.
+        for byte in &buffer[..count] {
+            if matches!(byte, b',' | b':' | b'-' | b'?' | b'[' | b'{' | b'\n' | b'\r') {
+                spent.separators += 1;
+            }
+        }
+        self.spent.set(spent);
+        spent.excess().map_or(Ok(count), |_| Err(io::ErrorKind::FileTooLarge.into()))
     }
 }
 
 /// The inner error is the file's own first fault, with its place. The outer one is a failure to read it.
 pub(super) fn each(name: &str, file: &mut dyn Read, take: &mut Take<'_>) -> io::Result<Result<(), String>> {
-    let left = Cell::new(CATALOG_DOCUMENT_BYTES);
-    let mut file = BufReader::new(Rationed { reader: file, left: &left });
+    let spent = Cell::default();
+    let mut file = BufReader::new(Rationed { reader: file, spent: &spent });
     if file.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
         file.consume(BYTE_ORDER_MARK.len());
     }
-    let too_large =
-        || format!("{name}: a document is over the limit of {} MiB", CATALOG_DOCUMENT_BYTES >> 20);
     let mut take = |document| {
-        if left.get() == 0 {
-            return Err(too_large());
-        }
-        left.set(CATALOG_DOCUMENT_BYTES);
+        spent.take();
         take(document)
     };
     let outcome = match file.fill_buf()?.trim_ascii_start().starts_with(b"{") {
-        true => json(name, file, &mut take)?,
-        false => yaml(name, file, &mut take)?,
+        true => json(name, file, &mut take),
+        false => yaml(name, file, &mut take),
     };
-    Ok(if left.get() == 0 { Err(too_large()) } else { outcome })
+    match spent.get().excess() {
+        Some(limit) => Ok(Err(format!("{name}: a document is over the limit of {limit}"))),
+        None => outcome,
+    }
 }
 
 fn json(name: &str, file: BufReader<impl Read>, take: &mut Take<'_>) -> io::Result<Result<(), String>> {

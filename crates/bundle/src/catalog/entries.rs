@@ -10,6 +10,9 @@ use crate::registry::DEPENDENCIES;
 /// Roughly what one item takes in memory, apart from its text.
 const ITEM_BYTES: usize = 128;
 
+/// More than any real name has.
+const SHOWN_BYTES: usize = 300;
+
 #[derive(Clone)]
 pub(super) enum Entry {
     Package,
@@ -41,6 +44,12 @@ pub(super) enum Deprecated {
     Package,
     Channel(String),
     Bundle(String),
+}
+
+/// A name for a message. It could be as long as its document.
+pub(super) fn brief(name: &str) -> String {
+    let start = &name[..name.floor_char_boundary(SHOWN_BYTES)];
+    printable(start) + if start.len() < name.len() { "..." } else { "" }
 }
 
 fn required(owner: &Value, field: &str) -> Result<String, String> {
@@ -80,7 +89,7 @@ impl Entry {
             };
             Ok(Some((required(document, "package")?, entry)))
         };
-        let subject = || printable(format!("{schema} {}", text(&document["name"])).trim());
+        let subject = || brief(format!("{schema} {}", text(&document["name"])).trim());
         read().map_err(|fault: String| format!("{}: {fault}", subject()))
     }
 
@@ -129,10 +138,10 @@ fn bundle(document: &Value) -> Result<Bundle, String> {
         .ok_or("it has no olm.package property")?;
     let written = required(&own["value"], "version")?;
     let mut version =
-        Version::parse(&written).map_err(|_| format!("`{}` is not a version", printable(&written)))?;
+        Version::parse(&written).map_err(|_| format!("`{}` is not a version", brief(&written)))?;
     if let Some(release) = optional(&own["value"]["release"], "release")? {
-        version.build = BuildMetadata::new(&release)
-            .map_err(|_| format!("`{}` is not a release", printable(&release)))?;
+        version.build =
+            BuildMetadata::new(&release).map_err(|_| format!("`{}` is not a release", brief(&release)))?;
     }
     let dependency =
         DEPENDENCIES.into_iter().find(|kind| properties.iter().any(|each| each["type"] == *kind));

@@ -197,3 +197,31 @@ fn a_faulty_catalog_is_refused_with_the_place() {
     }
     assert_has(&read(&[]).unwrap_err(), "missing or empty");
 }
+
+#[test]
+fn the_limit_on_values_is_for_each_document_and_not_for_an_ignored_file() {
+    let document = |count| format!("{{\"schema\":\"own\",\"a\":[{}0]}}", "0,".repeat(count));
+    assert!(read(&[("f", &document(300_000).repeat(2))]).is_ok());
+    for text in [document(500_000), "- 0\n".repeat(250_001)] {
+        assert_has(
+            &read(&[("f", &text)]).unwrap_err(),
+            "f: a document is over the limit of 500000 lines and",
+        );
+        assert!(read(&[("f", &text), (".indexignore", "f")]).is_ok());
+    }
+}
+
+#[test]
+fn too_many_rules_are_refused_and_not_cut_short() {
+    let half = "#".repeat(512 << 10);
+    assert!(read(&[(".indexignore", &half), ("a/.indexignore", &half)]).is_ok());
+    let fault = read(&[(".indexignore", &half), ("a/.indexignore", &format!("{half}#"))]).unwrap_err();
+    assert_has(&fault, "a/.indexignore: the catalog's .indexignore files are over the limit of 1 MiB");
+}
+
+#[test]
+fn a_message_has_only_the_start_of_a_vast_name() {
+    let fault = read(&[("f", &bundle(&"v".repeat(100_000)).to_string())]).unwrap_err();
+    assert_has(&fault, "v...` is not a version");
+    assert!(fault.len() < 1000);
+}
