@@ -139,5 +139,15 @@ pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// Another's text, made safe for a terminal.
 pub(crate) fn shown(text: &str) -> String {
-    text.escape_debug().to_string()
+    text.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\"")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_are_shown_as_they_are_and_what_is_invisible_is_escaped() {
+        assert_eq!(shown("it's \"a\" \\' \x1b\n"), r#"it's "a" \\' \u{1b}\n"#);
+    }
 }

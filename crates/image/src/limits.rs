@@ -15,8 +15,11 @@ pub const LAYER_BYTES: u64 = 64 << 30;
 /// The headers of one entry of an archive, which are held in memory.
 pub const HEADER_BYTES: u64 = 1 << 20;
 
-/// The memory that the names in all of an image's layers may take: enough for some millions of files.
-pub const NAME_BYTES: u64 = 1 << 30;
+/// The memory that the names in all of an image's layers may take: enough for a million files.
+pub const NAME_BYTES: u64 = 256 << 20;
+
+/// The same for a directory, which may be a whole host's root, and is not a few compressed bytes from a stranger.
+pub const DIRECTORY_NAME_BYTES: u64 = 1 << 30;
 
 /// The names in one path.
 pub const PATH_DEPTH: usize = 200;

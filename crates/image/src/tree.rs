@@ -55,14 +55,18 @@ fn size<T>(path: &Path, node: &Node<T>) -> u64 {
 
 impl<T> Tree<T> {
     pub fn new() -> Self {
+        Self::within(limits::NAME_BYTES)
+    }
+
+    fn within(name_bytes: u64) -> Self {
         let root = (PathBuf::new(), (Node::Directory, 0));
-        let names = Budget::new(limits::NAME_BYTES, "bytes of file names");
+        let names = Budget::new(name_bytes, "bytes of file names");
         Self { nodes: BTreeMap::from([root]), layer: 0, names }
     }
 
     /// One layer, given with every directory. In order of path, this is several times as fast as inserting each.
     pub fn of(nodes: impl Iterator<Item = (PathBuf, Node<T>)>) -> Result<Self, Fault> {
-        let empty = Self::new();
+        let empty = Self::within(limits::DIRECTORY_NAME_BYTES);
         let nodes =
             nodes.map(|(path, node)| empty.names.spend(size(&path, &node)).map(|()| (path, (node, 0))));
         let nodes = empty.nodes.into_iter().map(Ok).chain(nodes).collect::<Result<_, _>>()?;
