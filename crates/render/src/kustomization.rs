@@ -1,6 +1,8 @@
 //! Reads a kustomization and all its bases.
 
 mod fields;
+mod routes;
+mod survey;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,9 +11,12 @@ use drover_generator::{FileKind, ReadError, shown};
 use drover_manifest::{
     Diagnostic, Diagnostics, Dialect, FieldPath, Finding, Manifest, printable, read_documents, schema,
 };
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 pub(crate) use self::fields::{Need, field};
+use self::routes::Routes;
+pub(crate) use self::survey::Survey;
 use crate::{Renderer, fault};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -74,18 +79,28 @@ pub(crate) fn is_remote(text: &str) -> bool {
         || text.split_once('@').is_some_and(|(user, rest)| is_word(user) && rest.contains(['/', ':']))
 }
 
-pub(crate) struct Loader<'a> {
+fn too_many() -> String {
+    format!("bases are limited to {DEEPEST} levels, and {MOST_BASES} in all")
+}
+
+struct Loader<'a> {
     renderer: &'a Renderer,
     loaded: AtomicUsize,
+    /// With these, a base is loaded only by the first route to it.
+    routes: Option<&'a Mutex<Routes>>,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(renderer: &'a Renderer) -> Self {
-        Self { renderer, loaded: AtomicUsize::new(0) }
+    fn new(renderer: &'a Renderer, routes: Option<&'a Mutex<Routes>>) -> Self {
+        Self { renderer, loaded: AtomicUsize::new(0), routes }
+    }
+
+    fn follows(&self, from: &Path, base: &Path) -> bool {
+        self.routes.is_none_or(|routes| routes.lock().add(from, base))
     }
 
     /// What can be read of a kustomization that is known to exist. `above` has those that led to it.
-    pub fn load(
+    fn load(
         &self,
         directory: &Path,
         above: &[PathBuf],
@@ -164,7 +179,8 @@ impl<'a> Loader<'a> {
         Some((real, manifest?))
     }
 
-    /// The error is `None` if the fault is in another file, and has been added to `diagnostics`.
+    /// The error is `None` if the fault is in another file, and has been added to `diagnostics`, or for a route
+    /// that is not followed.
     fn target(
         &self,
         directory: &Path,
@@ -216,11 +232,12 @@ impl<'a> Loader<'a> {
             (Some(FileKind::Directory), _)
                 if above.len() >= DEEPEST || self.loaded.fetch_add(1, Ordering::Relaxed) >= MOST_BASES =>
             {
-                Err(refuse(format!("bases are limited to {DEEPEST} levels, and {MOST_BASES} in all")))
+                Err(refuse(too_many()))
             }
             (Some(FileKind::Directory), _) if files_in(&path).is_empty() => {
                 Err(refuse(format!("the directory {} has no kustomization.yaml", shown(&path))))
             }
+            (Some(FileKind::Directory), found) if !self.follows(real, &found) => Err(None),
             (Some(FileKind::Directory), found) => {
                 // Messages then say `base`, and not `overlay/../base`.
                 let tidy = joined(Path::new(""), &path.to_string_lossy());

@@ -10,7 +10,7 @@ use drover_manifest::{Diagnostics, Dialect, Manifest, has_manifest_extension, li
 use rayon::prelude::*;
 
 use crate::generators::{GENERATORS, Generator};
-use crate::kustomization::{self, Loader, Target};
+use crate::kustomization::{self, Survey, Target};
 use crate::walk::{Built, Walk};
 use crate::{Consumer, Renderer, fault, parent};
 
@@ -95,26 +95,16 @@ impl<C: Consumer> Walk<'_, C> {
 
     /// Builds those of these kustomizations that are not a base of another. Each is a build of its own.
     pub fn outermost(&self, directories: &[PathBuf]) -> Vec<Built<C::Kept>> {
-        let load = |directory: &PathBuf| {
-            let mut diagnostics = Diagnostics::default();
-            (Loader::new(self.renderer).load(directory, &[], &mut diagnostics), diagnostics)
-        };
-        let loaded: Vec<_> = directories.par_iter().map(load).collect();
-        let mut pending: Vec<_> =
-            loaded.iter().flat_map(|(root, _)| root).flat_map(|root| root.bases()).collect();
-        let mut bases = HashSet::new();
-        while let Some(base) = pending.pop() {
-            if bases.insert(base.real.clone()) {
-                pending.extend(base.bases());
-            }
-        }
-        let build = |(root, diagnostics): (Option<kustomization::Kustomization>, Diagnostics)| {
-            let is_part = root.as_ref().is_some_and(|root| {
+        let surveys: Vec<_> = directories.par_iter().map(|each| Survey::of(self.renderer, each)).collect();
+        let bases: HashSet<_> = surveys.iter().flat_map(Survey::bases).cloned().collect();
+        let build = |survey: Survey| {
+            let is_part = survey.root().is_some_and(|root| {
                 bases.contains(&root.real) || (root.is_component() && directories.len() > 1)
             });
-            self.loaded(root.as_ref().filter(|_| !is_part), diagnostics)
+            let (root, diagnostics) = if is_part { (None, survey.into_faults()) } else { survey.complete() };
+            self.loaded(root.as_ref(), diagnostics)
         };
-        loaded.into_par_iter().map(build).collect()
+        surveys.into_par_iter().map(build).collect()
     }
 
     /// What each file gives. Generators go first: an override or an extra manifest that one reads is its own.
@@ -141,9 +131,9 @@ impl<C: Consumer> Walk<'_, C> {
     pub fn lone_file(&self, path: &Path) -> Built<C::Kept> {
         let files = &self.renderer.files;
         let lists_it = |directory: &PathBuf| {
-            let root = Loader::new(self.renderer).load(directory, &[], &mut Diagnostics::default());
+            let survey = Survey::of(self.renderer, directory);
             let is_it = |listed: &PathBuf| files.resolve(listed).ok() == files.resolve(path).ok();
-            root.is_some_and(|root| {
+            survey.root().is_some_and(|root| {
                 root.generators
                     .iter()
                     .any(|entry| matches!(&entry.target, Target::File(listed) if is_it(listed)))

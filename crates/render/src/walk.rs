@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::expand::Deferred;
 use crate::generators::{Generator, Surroundings, Values};
 use crate::isolation::Isolation;
-use crate::kustomization::{Entry, Kustomization, Loader, Need, Target};
+use crate::kustomization::{Entry, Kustomization, Need, Survey, Target};
 use crate::kustomize::audit::{self, Plugin};
 use crate::object::{self, Object, pass_as_kustomize_would};
 use crate::pair::Memory;
@@ -120,8 +120,7 @@ impl<'a, C: Consumer> Walk<'a, C> {
     }
 
     pub fn kustomization(&self, directory: &Path) -> Built<C::Kept> {
-        let mut diagnostics = Diagnostics::default();
-        let loaded = Loader::new(self.renderer).load(directory, &[], &mut diagnostics);
+        let (loaded, diagnostics) = Survey::of(self.renderer, directory).complete();
         self.loaded(loaded.as_ref(), diagnostics)
     }
 
