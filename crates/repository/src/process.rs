@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -89,7 +89,11 @@ fn run_into(
         return Err(Error::Timeout { step: step.to_owned(), seconds: limit.as_secs() });
     }
     if !status.success() {
-        let said = one_line(&tidy(&String::from_utf8_lossy(&contents(stderr)?)));
+        if status.signal() == Some(Signal::KILL.as_raw()) {
+            return Err(failed("it was killed, as happens when memory runs out".to_owned()));
+        }
+        let said = tidy(&String::from_utf8_lossy(&contents(stderr)?));
+        let said = one_line(&crash(&said).unwrap_or(said));
         return Err(failed(if said.is_empty() { format!("it ended with {status}") } else { said }));
     }
     if stdout.metadata()?.len() > OUTPUT_BYTES {
@@ -118,6 +122,17 @@ fn contents(mut file: File) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Why a Go program crashed, if it did. Its stacks follow that, and would crowd it out.
+fn crash(complaint: &str) -> Option<String> {
+    let (before, _) = complaint.split_once("\ngoroutine ")?;
+    if ["out of memory", "cannot allocate memory"].iter().any(|words| before.contains(words)) {
+        return Some("it ran out of memory".to_owned());
+    }
+    let starts = ["fatal error: ", "panic: ", "runtime/cgo: "];
+    let cause = before.lines().find_map(|line| starts.iter().find_map(|start| line.strip_prefix(start)))?;
+    Some(format!("it crashed: {cause}"))
+}
+
 fn one_line(text: &str) -> String {
     let lines = text
         .lines()
@@ -131,6 +146,26 @@ fn one_line(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_crash_is_told_by_its_cause_and_not_by_its_stacks() {
+        let stacks = "\n\ngoroutine 1 [running]:\nmain.main()\n".repeat(100);
+        for (complaint, end, expected) in [
+            (format!("fatal error: runtime: out of memory{stacks}"), "exit 2", "it ran out of memory"),
+            (
+                format!("runtime: sp=0\nfatal error: stack overflow{stacks}"),
+                "exit 2",
+                "it crashed: stack overflow",
+            ),
+            ("Error: no chart\npanic: is text".to_owned(), "exit 1", "no chart panic: is text"),
+            ("a warning".to_owned(), "kill -9 $$", "it was killed, as happens when memory runs out"),
+        ] {
+            let mut shell = command("sh");
+            shell.args(["-c", &format!("printf %s \"$0\" >&2; {end}"), &complaint]);
+            let error = run(&mut shell, "render", BRIEF, str::to_owned).unwrap_err();
+            assert_eq!(error.to_string(), format!("cannot render: {expected}"));
+        }
+    }
 
     #[test]
     fn a_program_that_runs_too_long_is_killed_with_its_children() {
