@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_api::machine_config::{MachineConfigPool, ROLE_LABEL};
 use drover_kubernetes::Id;
 use drover_kubernetes::node::ROLE_PREFIX;
+use drover_manifest::{nearest, printable};
 use drover_plan::{Cause, Census, Comparison, Consequence, Effect, Kind, Labels, Needs, Nodes, When};
 use kube::ResourceExt;
 
@@ -88,6 +89,7 @@ pub fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
     let mut old = Side::read(&comparison.old, None, &mut Vec::new());
     let mut new = Side::read(&comparison.new, Some(&old), &mut found);
     // Offline, a role's pool may be defined in another directory.
+    let known: Vec<_> = new.pools.keys().chain(old.pools.keys()).cloned().collect();
     for config in old.unpicked().into_iter().chain(new.unpicked()).collect::<Vec<_>>() {
         let Some(change) = changes.iter().find(|change| change.id() == config.id()) else { continue };
         let value = config.value();
@@ -148,9 +150,20 @@ pub fn of(comparison: &Comparison, census: &Census) -> Vec<Consequence> {
     for ((to, from), nodes) in moves {
         let costs =
             new.pools.get(&to).map(|pool| cost::of(comparison, (&old, from.as_deref()), (&new, pool)));
-        found.extend(costs.into_iter().flatten().map(|each| among(each, &nodes)));
+        let doubt = if known.contains(&to) { String::new() } else { doubt(&to, &known) };
+        for mut each in costs.into_iter().flatten() {
+            each.summary += &doubt;
+            found.push(among(each, &nodes));
+        }
     }
     found
+}
+
+/// The end of a summary, for a pool that is supposed from a role alone. Its cost stands, so that a gate still stops it.
+fn doubt(role: &str, known: &[String]) -> String {
+    let meant = nearest(role, known.iter().map(String::as_str));
+    let hint = meant.map(|meant| format!(" (did you mean {}?)", printable(meant))).unwrap_or_default();
+    format!("; no such pool is known{hint}, so only if the cluster has one")
 }
 
 fn pool_of(membership: &Membership) -> Option<String> {

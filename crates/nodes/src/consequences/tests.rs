@@ -138,6 +138,20 @@ fn a_cause_names_its_file_and_config_and_shows_only_what_everyone_may_read() {
 }
 
 #[test]
+fn offline_a_role_without_a_pool_keeps_its_cost_and_is_said_to_be_unknown() {
+    let summary = |old: &[Value], role| {
+        let new = [old, &[file("a", role, "/etc/motd", "x")]].concat();
+        let found = of(&Comparison::of(old, &new), &census());
+        assert_eq!(Vec::from_iter(found.iter().map(|each| each.effect)), [Effect::Reboot]);
+        found[0].summary.clone()
+    };
+    assert!(summary(&[], "wrker").contains("; no such pool is known (did you mean worker?), so only if"));
+    assert!(summary(&[], "storage").ends_with("; no such pool is known, so only if the cluster has one"));
+    assert!(!summary(&[], WORKER).contains("no such pool"));
+    assert!(!summary(&[custom("infra", "infra")], "infra").contains("no such pool"));
+}
+
+#[test]
 fn live_what_cannot_be_merged_or_listed_is_never_taken_for_nothing() {
     let live = |old: &[Value], added: Value| Comparison {
         is_live: true,
