@@ -9,6 +9,9 @@ use drover_local::state::running_kubeconfig;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+use crate::bounded::{self, KUBECONFIG_MIB};
+use crate::terminal;
+
 /// Where `up` keeps its state unless it is told otherwise.
 pub const DEFAULT_STATE: &str = ".drover";
 
@@ -53,8 +56,8 @@ impl Connection {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         let file = match &self.kubeconfig {
-            Some(path) => Kubeconfig::read_from(path),
-            None => Kubeconfig::read(),
+            Some(path) => read_named(path),
+            None => read_default(),
         };
         let is_unasked = self.kubeconfig.is_none() && self.context.is_none() && !has_kubeconfig_variable();
         let mut config = match file {
@@ -75,6 +78,35 @@ impl Connection {
         }
         Ok(Cluster::new(config)?)
     }
+}
+
+fn read_named(path: &Path) -> anyhow::Result<Kubeconfig> {
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        // A pipe has no size to check, and can be read only once.
+        let bytes = bounded::read(path, KUBECONFIG_MIB).with_context(|| cannot_read(path))?;
+        return Ok(Kubeconfig::from_yaml(str::from_utf8(&bytes).with_context(|| cannot_read(path))?)?);
+    }
+    check_size(path)?;
+    Ok(Kubeconfig::read_from(path)?)
+}
+
+fn read_default() -> anyhow::Result<Kubeconfig> {
+    let paths: Vec<_> = match std::env::var_os("KUBECONFIG").filter(|value| !value.is_empty()) {
+        Some(value) => std::env::split_paths(&value).collect(),
+        None => Vec::from_iter(std::env::home_dir().map(|home| home.join(".kube/config"))),
+    };
+    paths.iter().try_for_each(|path| check_size(path))?;
+    Ok(Kubeconfig::read()?)
+}
+
+/// The library reads the file itself, since the paths in it start at its directory. It reports any other fault.
+fn check_size(path: &Path) -> anyhow::Result<()> {
+    let size = path.metadata().map_or(0, |found| found.len());
+    bounded::check(size, KUBECONFIG_MIB).with_context(|| cannot_read(path))
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read the kubeconfig {}", terminal::quoted(path))
 }
 
 fn has_kubeconfig_variable() -> bool {

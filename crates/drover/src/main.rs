@@ -1,5 +1,6 @@
 //! drover runs the life cycle of Kubernetes fleets from git.
 
+mod bounded;
 mod clouds;
 mod cluster_operators;
 mod commands;

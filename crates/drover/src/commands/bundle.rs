@@ -10,7 +10,7 @@ use drover_manifest::{Diagnostic, Severity, printable, to_yaml};
 use serde_json::json;
 
 use super::{ObjectFormat, Outcome};
-use crate::terminal;
+use crate::{bounded, terminal};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -95,6 +95,6 @@ pub fn read(bundle: &Path) -> anyhow::Result<Files> {
 
 fn read_values(file: &Path) -> anyhow::Result<String> {
     let name = printable(&file.to_string_lossy());
-    let bytes = std::fs::read(file).with_context(|| format!("cannot read {name}"))?;
+    let bytes = bounded::read(file, bounded::VALUES_MIB).with_context(|| format!("cannot read {name}"))?;
     drover_manifest::decode(&name, &bytes).map_err(|fault| anyhow::anyhow!("{fault}"))
 }

@@ -5,7 +5,6 @@ mod objects;
 mod scanner;
 mod text;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -15,7 +14,7 @@ use drover_manifest::{Diagnostic, Diagnostics, Severity};
 use self::input::Input;
 use self::scanner::Scanner;
 use super::Outcome;
-use crate::terminal;
+use crate::{bounded, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -74,8 +73,9 @@ pub fn run(Command::Scan(arguments): Command) -> anyhow::Result<Outcome> {
 fn read_exceptions(paths: &[PathBuf]) -> anyhow::Result<Exceptions> {
     let (mut exceptions, mut diagnostics) = (Exceptions::default(), Diagnostics::default());
     for path in paths {
+        let bytes = bounded::read(path, bounded::EXCEPTIONS_MIB).with_context(|| cannot_read(path))?;
         let (name, text) =
-            (path.to_string_lossy(), fs::read_to_string(path).with_context(|| cannot_read(path))?);
+            (path.to_string_lossy(), String::from_utf8(bytes).with_context(|| cannot_read(path))?);
         match exceptions.add(&text) {
             Ok(idle) => diagnostics.extend(idle.into_iter().map(|key| {
                 Diagnostic::new(

@@ -122,6 +122,24 @@ fn a_manifest_past_a_limit_is_refused() {
 }
 
 #[test]
+fn a_flags_file_past_its_limit_is_refused() {
+    let scratch = Scratch::new();
+    write_vast(&scratch, "vast", b"");
+    scratch.write("program", good_program());
+    scratch.write("chart/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}");
+    for (words, mebibytes) in [
+        ("fips scan program --exceptions vast", 1),
+        ("bundle render chart --namespace a --values vast", 4),
+        ("status --kubeconfig vast", 64),
+        ("status --kubeconfig /dev/zero", 64),
+    ] {
+        assert_refused(&scratch, words, &format!("it is larger than the limit of {mebibytes} MiB"));
+    }
+    let refusal = run(capped(&scratch.path(""), "status").env("KUBECONFIG", "vast")).refusal();
+    assert_has(&refusal, "cannot read the kubeconfig vast: it is larger than the limit of 64 MiB");
+}
+
+#[test]
 fn a_kustomization_past_a_limit_is_refused() {
     let scratch = Scratch::new();
     write_vast(&scratch, "vast/kustomization.yaml", b"");
@@ -130,6 +148,20 @@ fn a_kustomization_past_a_limit_is_refused() {
         scratch.write(&format!("{level}/kustomization.yaml"), format!("resources: [../{}]", level + 1));
     }
     assert_refused(&scratch, "render 0", "bases are limited to 64 levels");
+
+    let write = |name: String, bases: String| {
+        scratch.write(&format!("diamonds/{name}/kustomization.yaml"), format!("resources: [{bases}]"));
+    };
+    for level in 0..30 {
+        write(level.to_string(), format!("../{level}a, ../{level}b"));
+        for side in ["a", "b"] {
+            write(format!("{level}{side}"), format!("../{}", level + 1));
+        }
+    }
+    write("30".into(), String::new());
+    for words in ["render diamonds/0", "render diamonds"] {
+        assert_refused(&scratch, words, "a base counts once for each route to it");
+    }
 }
 
 #[test]
@@ -216,6 +248,20 @@ fn an_image_with_too_many_files_to_extract_is_refused() {
 }
 
 #[test]
+fn an_image_whose_names_would_fill_the_memory_is_refused() {
+    let (scratch, mut layer) = (Scratch::new(), tar::Builder::new(Vec::new()));
+    let mut header = Header::new_gnu();
+    header.set_size(0);
+    header.set_entry_type(EntryType::Symlink);
+    layer.append_link(&mut header, "a", "b".repeat(4095)).unwrap();
+    // Each hard link takes a copy of that target, for one header.
+    header.set_entry_type(EntryType::Link);
+    (0..64_000).for_each(|n| layer.append_link(&mut header, n.to_string(), "a").unwrap());
+    write_image(&scratch, &layer.into_inner().unwrap(), 1);
+    assert_refused(&scratch, SCAN, "over the limit of 268435456 bytes of file names");
+}
+
+#[test]
 fn a_scan_refuses_too_many_programs_and_cannot_tell_of_one_with_a_vast_table() {
     /// After the file's header and the first segment's, in the dynamic segment's.
     const DYNAMIC_SIZE_OFFSET: usize = 64 + 56 + 32;
@@ -266,9 +312,25 @@ fn a_catalog_past_a_limit_is_refused_and_its_controller_goes_on() {
     let entry = json!({"name": "a", "skips": vec!["a"; 100_000]});
     let channel = json!({"schema": "olm.channel", "package": "a", "name": "a", "entries": [entry]});
     let many_files = (0..=100_000).fold(empty.clone(), |image, n| image.file(&format!("configs/{n}"), ""));
+    // Small mappings take the most memory for their text.
+    let mappings = |count| format!("a: [{}]", "{a},".repeat(count));
+    let rules = empty.clone().file("configs/.indexignore", "a\n".repeat(4 << 20));
     for (name, image, progressing, message) in [
         ("document", one_file("a".repeat(65 << 20)), "False", "a document is over the limit of 64 MiB"),
-        ("index", one_file(channel.to_string().repeat(45)), "True", "index is over the limit of 512 MiB"),
+        (
+            "values",
+            one_file(format!("{{\"a\":[{}", "{\"\":0},".repeat(2 << 20))),
+            "False",
+            "500000 lines and",
+        ),
+        ("inside", one_file(mappings(249_990)), "False", "`schema` is missing"),
+        ("rules", rules, "False", ".indexignore files are over the limit of 1 MiB"),
+        (
+            "index",
+            one_file(channel.to_string().repeat(11)),
+            "True",
+            "catalog's index is over the limit of 128",
+        ),
         ("files", many_files, "True", "over the limit of 100000 files"),
     ] {
         let reference = registry.push(&format!("{name}:latest"), &image);
