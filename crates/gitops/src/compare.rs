@@ -242,7 +242,10 @@ async fn settle(
     let (firsts, rest): (Vec<_>, Vec<_>) = doubtful.into_iter().partition(|row| classes.insert(class(row)));
     for round in [firsts, rest] {
         let round = round.into_iter().filter(|row| knowledge.verdict(row, owner).is_none());
-        let asked: Vec<_> = round.map(|row| ask(context, target, comparison, row)).collect();
+        let comparison = &*comparison;
+        // A question's state is large, so each is made only when its turn comes.
+        let asked: Vec<_> =
+            round.map(|row| async move { Box::pin(ask(context, target, comparison, row)).await }).collect();
         let mut answers = stream::iter(asked).buffer_unordered(REQUESTS_AT_ONCE);
         while let Some(answer) = answers.next().await {
             let Some(Answer { id, occasion, is_synced, whole }) = answer? else { continue };

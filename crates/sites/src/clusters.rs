@@ -4,23 +4,16 @@ pub mod installs;
 pub mod instance;
 mod managed;
 
-use std::sync::Arc;
-
-use drover_kubernetes::{Cache, Cluster, Error, Key, Kind, Step};
+use drover_kubernetes::{Cluster, Error, Key, Kind, Step};
 use k8s_openapi::NamespaceResourceScope;
 use kube::Api;
-use kube::core::PartialObjectMeta;
 
 pub use self::managed::{AUTO_IMPORT_SECRET, AVAILABLE, IDENTITY_CLAIM, JOINED, identify};
+use crate::outline::outlines;
 
 /// Runs the controllers, and never returns. If `is_confined`, they dial no cluster beyond loopback.
 pub async fn run(hub: Cluster, is_confined: bool) {
     tokio::join!(instance::run(&hub), installs::run(&hub), managed::run(&hub, is_confined));
-}
-
-/// The metadata of every object of a kind, which keeps other people's Secrets and large ConfigMaps out of memory.
-fn outlines<K: Kind>(hub: &Cluster) -> Arc<Cache<PartialObjectMeta<K>>> {
-    hub.cache()
 }
 
 /// An object as the API server has it now.

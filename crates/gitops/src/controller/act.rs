@@ -54,7 +54,9 @@ impl Actor<'_> {
         knowledge: &mut Knowledge,
     ) {
         let deadline = Instant::now() + BATCH;
-        let started: Vec<_> = batch.map(|work| Box::pin(self.one(work, deadline))).collect();
+        // A task's state is large, and a fleet has tens of thousands, so each is made only when its turn comes.
+        let started: Vec<_> =
+            batch.map(|work| async move { Box::pin(self.one(work, deadline)).await }).collect();
         let mut outcomes = stream::iter(started).buffer_unordered(REQUESTS_AT_ONCE);
         while let Some((work, outcome)) = outcomes.next().await {
             match (work, outcome) {

@@ -18,6 +18,7 @@ use kube::api::ListParams;
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::time::{Instant, sleep_until};
 
 use super::stale::Template;
 use super::update::FAILED;
@@ -32,6 +33,11 @@ const REQUESTS_AT_ONCE: usize = 16;
 
 /// A pass creates no more than this, so that a huge set is looked at again, and its status moves.
 const CREATES_PER_PASS: usize = 2000;
+
+/// A decision looks at every machine, so one that changes none is followed by a rest of this many times what it took.
+/// Otherwise a change to each machine of a set would cost the square of its size.
+const REST_FACTOR: u32 = 30;
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 /// With the suffix, a name then fits in a label, as the API server's own generated names do.
 const LONGEST_PREFIX: usize = 58;
@@ -77,12 +83,15 @@ impl Controller {
             self.unconfirmed.lock().remove(&key);
             return Ok(Next::OnChange);
         };
-        let cached = self.cluster.cache::<Machine>().list();
+        let (started, cached) = (Instant::now(), self.cluster.cache::<Machine>().list());
         let nodes = self.cluster.cache::<Node>();
         let cached_node = |name: &str| nodes.get(&Key::named(name));
         let decision = decide_now(&set, cached.iter().map(Arc::as_ref), cached_node);
         if !decision.changes_machines() {
-            return self.report(&set, decision).await;
+            let rested = started + (REST_FACTOR * started.elapsed()).min(LONGEST_REST);
+            let next = self.report(&set, decision).await;
+            sleep_until(rested).await;
+            return next;
         }
 
         // The set is read last: a machine that its deletion removed must not be missed while it looks alive.

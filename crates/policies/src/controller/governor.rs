@@ -65,7 +65,12 @@ impl<'a> Governor<'a> {
         Self { shared, templates, credentials, is_confined, turns, memories: Mutex::default() }
     }
 
+    /// The queue starts a whole fleet's passes at once. Each is large and most end at once, so it is made when it is run.
     pub async fn pass(&self, key: Key) -> Result<Next, Error> {
+        Box::pin(self.govern(key)).await
+    }
+
+    async fn govern(&self, key: Key) -> Result<Next, Error> {
         let (name, assignments) = (key.name.as_str(), self.shared.assignments());
         let withdrawn = self.withdraw(name, &assignments).await;
         let Some(cluster) = assignments.clusters.get(name) else {

@@ -12,6 +12,7 @@ use drover_api::policy::{
 use drover_kubernetes::{Cluster, Error, Key, Next, conditions};
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
+use tokio::time::Instant;
 
 use super::{Shared, attempt_all, upgrades, write_statuses};
 use crate::assignments::{Assignments, Choices, PLACEMENT, RULE};
@@ -23,6 +24,11 @@ pub(super) const PROGRESS: &str = "policies";
 
 /// A sync changes many objects, and one pass can serve them all.
 const GATHER: Duration = Duration::from_millis(100);
+
+/// Placing looks at every cluster, so a rest of this many times what it took follows. Otherwise a change to each
+/// cluster of a fleet would cost the square of its size.
+const REST_FACTOR: u32 = 30;
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 /// A toleration can run out with no object changing.
 const TOLERATION_CHECK: Duration = Duration::from_secs(10);
@@ -63,7 +69,9 @@ pub(super) async fn pass(shared: &Shared, key: Key) -> Result<Next, Error> {
         let (reported, next) = tokio::join!(report(shared), upgrades::advance(shared));
         return reported.and(next);
     }
+    let started = Instant::now();
     let writes = assign(shared);
+    let rested = started + (REST_FACTOR * started.elapsed()).min(LONGEST_REST);
     let outcomes = [
         attempt_all(writes.decisions.into_iter().map(|each| write_decision(hub, each)).collect()).await,
         attempt_all(writes.surplus.iter().map(|each| hub.delete(&**each)).collect()).await,
@@ -72,6 +80,7 @@ pub(super) async fn pass(shared: &Shared, key: Key) -> Result<Next, Error> {
         write_statuses(hub, writes.sets).await,
         write_statuses(hub, writes.bindings).await,
     ];
+    tokio::time::sleep_until(rested).await;
     outcomes.into_iter().collect::<Result<(), _>>()?;
     Ok(if writes.has_timed_tolerations { Next::After(TOLERATION_CHECK) } else { Next::OnChange })
 }

@@ -23,6 +23,7 @@ use self::decide::{Existing, Observed, decide};
 pub use self::render::{Fault, render};
 use self::render::{MANAGED, Stage};
 use super::{key, outlines, read};
+use crate::outline::Outline;
 
 /// The condition that says what a ClusterInstance's deletions wait for.
 pub const DELETED: &str = "RenderedTemplatesDeleted";
@@ -64,9 +65,10 @@ pub(super) async fn run(hub: &Cluster) {
             instances.list_in(namespace).iter().for_each(|each| queue.add(Key::of(&**each)))
         })
     };
+    // Other controllers hold most of these kinds whole, and an outline would be a second copy.
     let finders = vec![
-        finder::<ConfigMap>(hub, &wake).await,
-        finder::<Secret>(hub, &wake).await,
+        finder::<Outline<ConfigMap>>(hub, &wake).await,
+        finder::<Outline<Secret>>(hub, &wake).await,
         finder::<site::AgentClusterInstall>(hub, &wake).await,
         finder::<site::BareMetalHost>(hub, &wake).await,
         finder::<ClusterDeployment>(hub, &wake).await,
@@ -74,9 +76,9 @@ pub(super) async fn run(hub: &Cluster) {
         finder::<site::HostedCluster>(hub, &wake).await,
         finder::<site::ImageClusterInstall>(hub, &wake).await,
         finder::<site::InfraEnv>(hub, &wake).await,
-        finder::<site::KlusterletAddonConfig>(hub, &wake).await,
+        finder::<Outline<site::KlusterletAddonConfig>>(hub, &wake).await,
         finder::<site::ManagedCluster>(hub, &wake).await,
-        finder::<site::NMStateConfig>(hub, &wake).await,
+        finder::<Outline<site::NMStateConfig>>(hub, &wake).await,
         finder::<site::NodePool>(hub, &wake).await,
     ];
     let wake_readers = {
@@ -95,7 +97,7 @@ pub(super) async fn run(hub: &Cluster) {
 }
 
 async fn finder<K: Kind>(hub: &Cluster, wake: &Waker) -> Finder {
-    let (objects, wake) = (outlines::<K>(hub), wake.clone());
+    let (objects, wake) = (hub.cache::<K>(), wake.clone());
     objects.listed().await;
     objects.on_change(move |each| wake(&each.namespace().unwrap_or_else(|| each.name_any())));
     Box::new(move |cluster| {
@@ -111,7 +113,7 @@ async fn finder<K: Kind>(hub: &Cluster, wake: &Waker) -> Finder {
                 &each.name_any(),
             ),
             api_version: K::api_version(&()).into_owned(),
-            metadata: each.metadata.clone(),
+            metadata: each.meta().clone(),
         });
         existing.collect()
     })

@@ -90,13 +90,14 @@ pub async fn run(cluster: Cluster, is_confined: bool) {
     let controller = Controller { cluster, dialler, kept: Mutex::default() };
     let turns = Semaphore::new(HOSTS_AT_ONCE);
     tokio::join!(
-        queue.run(usize::MAX, |key| in_turn(&turns, controller.pass(key))),
+        queue.run(usize::MAX, |key| in_turn(&turns, || controller.pass(key))),
         controller.dialler.secrets.release_unused()
     );
 }
 
-async fn in_turn<T>(turns: &Semaphore, pass: impl Future<Output = T>) -> T {
-    let (turn, mut pass) = (turns.acquire().await, Box::pin(pass));
+/// A pass is large, and a whole fleet may wait, so it is made only once it has its turn.
+async fn in_turn<F: Future>(turns: &Semaphore, pass: impl FnOnce() -> F) -> F::Output {
+    let (turn, mut pass) = (turns.acquire().await, Box::pin(pass()));
     if let Ok(outcome) = timeout(TURN, &mut pass).await {
         return outcome;
     }
@@ -295,8 +296,8 @@ mod tests {
         let turns = Semaphore::new(1);
         let first = tokio::select! {
             biased;
-            never = in_turn(&turns, std::future::pending()) => never,
-            next = in_turn(&turns, async { "next" }) => next,
+            never = in_turn(&turns, std::future::pending) => never,
+            next = in_turn(&turns, || async { "next" }) => next,
         };
         assert_eq!(first, "next");
     }

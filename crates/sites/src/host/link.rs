@@ -53,7 +53,7 @@ impl Link {
         if dialler.is_confined && !address.origin().parse().is_ok_and(|origin| is_loopback(&origin)) {
             return Ok(Contact::Confined);
         }
-        let (credentials, login) = match dialler.secrets.claim(&secret).await? {
+        let (credentials, login) = match dialler.secrets.claim(host, &secret).await? {
             Ok(found) => found,
             Err(cause) => return Ok(Contact::Misconfigured(cause)),
         };

@@ -10,9 +10,11 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
+use crate::outline::{Outline, outlines};
+
 const FINALIZER: &str = "baremetalhost.metal3.io/secret";
 
-/// Only Secrets with this label are watched, so the others are never in memory.
+/// Only Secrets with this label are watched whole, so the others' values are never in memory.
 const LABEL: (&str, &str) = ("environment.metal3.io", "baremetal");
 
 const RELEASES_AT_ONCE: usize = 4;
@@ -23,6 +25,7 @@ const NAME_BYTES: usize = 253;
 pub(super) struct Secrets {
     cluster: Cluster,
     pub cache: Arc<Cache<Secret>>,
+    outlines: Arc<Cache<Outline<Secret>>>,
 }
 
 /// The Secret that a host names.
@@ -48,16 +51,28 @@ impl Secrets {
     pub fn new(cluster: &Cluster) -> Self {
         Self {
             cache: Cache::watching(cluster.all(), &format!("{}={}", LABEL.0, LABEL.1)),
+            outlines: outlines(cluster),
             cluster: cluster.clone(),
         }
     }
 
     /// Reads a Secret, and keeps it from going before its host. The inner error is for the host's status.
-    pub async fn claim(&self, key: &Key) -> Result<Result<(Credentials, Login), String>, Error> {
+    pub async fn claim(
+        &self,
+        host: &BareMetalHost,
+        key: &Key,
+    ) -> Result<Result<(Credentials, Login), String>, Error> {
         if !is_name(&key.name) {
             return Ok(Err("spec.bmc.credentialsName must be the name of a Secret".to_owned()));
         }
         let found = match self.cache.get(key) {
+            // A fleet that waits for its Secrets would otherwise ask for each at every poll.
+            None if only_waits(host, key)
+                && self.outlines.is_current()
+                && self.outlines.get(key).is_none() =>
+            {
+                None
+            }
             None => {
                 let api = Api::namespaced(self.cluster.client(), &key.namespace);
                 api.get_opt(&key.name).await.step(|| format!("read secret/{}", key.name))?.map(Arc::new)
@@ -65,7 +80,7 @@ impl Secrets {
             cached => cached,
         };
         let Some(mut secret) = found else {
-            return Ok(Err(format!("the BMC's Secret {key} does not exist")));
+            return Ok(Err(missing(key)));
         };
         let mut finalizers = secret.finalizers().to_vec();
         // None can be added to an object that is being deleted.
@@ -120,6 +135,16 @@ impl Secrets {
     }
 }
 
+fn missing(secret: &Key) -> String {
+    format!("the BMC's Secret {secret} does not exist")
+}
+
+/// Whether nothing new follows from the Secret's absence, so that a cache may vouch for it.
+fn only_waits(host: &BareMetalHost, secret: &Key) -> bool {
+    host.metadata.deletion_timestamp.is_none()
+        && host.status.as_ref().is_some_and(|status| status.error_message == missing(secret))
+}
+
 fn is_claimed(secret: &Secret) -> bool {
     secret.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
 }
@@ -133,4 +158,23 @@ fn login(secret: &Secret) -> Result<Login, String> {
         text.ok_or_else(|| format!("the BMC's Secret {} has no text under `{name}`", Key::of(secret)))
     };
     Ok(Login { username: field("username")?, password: field("password")? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_api_server_is_believed_that_a_secret_is_newly_missing_or_missing_at_a_deletion() {
+        let (own, other) = (Key::named("own"), Key::named("other"));
+        for (told, deleted, expected) in [
+            (missing(&own), None, true),
+            (missing(&own), Some("2020-01-01T00:00:00Z"), false),
+            (missing(&other), None, false),
+            (String::new(), None, false),
+        ] {
+            let host = json!({"metadata": {"deletionTimestamp": deleted}, "spec": {"online": true}, "status": {"errorMessage": told}});
+            assert_eq!(only_waits(&serde_json::from_value(host).unwrap(), &own), expected, "{told}");
+        }
+    }
 }
