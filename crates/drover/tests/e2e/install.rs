@@ -19,7 +19,7 @@ const INSTALLED: &str = "deploy,ds,pdb,svc,sa,quota,roles,rolebindings,clusterro
                          validatingadmissionpolicies,validatingadmissionpolicybindings,validatingwebhookconfigurations";
 
 /// Writes `DIRECTORY/FILE`, a kubeconfig with only the token that these words of `kubectl create token` give.
-fn log_in(kubectl: &Kubectl, directory: &Path, file: &str, words: &str) {
+pub fn log_in(kubectl: &Kubectl, directory: &Path, file: &str, words: &str) {
     let mut config = kubectl.attempt("config view --raw -o json").exited(0).json();
     config["users"][0]["user"] = json!({"token": kubectl.run(&format!("create token {words}")).trim()});
     fs::write(directory.join(file), config.to_string()).unwrap();

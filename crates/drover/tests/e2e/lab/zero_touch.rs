@@ -8,6 +8,7 @@ mod image;
 mod kubelet;
 mod relay;
 mod server;
+mod tokens;
 
 use std::fs;
 use std::net::IpAddr;
@@ -92,6 +93,7 @@ fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
     // Its disk holds a system.
     hub.until_it_says("solo", "ext4 \"payroll\"");
     is_repaired.recv().unwrap();
+    tokens::open_only_their_own_site(hub, "solo", "trio");
     assert!(hardware.read("sdb", WHOLE_DISK) == old_system);
     proxy.stall_after(SYSTEM.bytes * 3 / 4);
     assert_has(&hub.cluster.drover(&format!("approve {agent}")).exited(0).stdout, "payroll");

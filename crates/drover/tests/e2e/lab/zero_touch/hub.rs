@@ -7,14 +7,16 @@ use serde_json::{Value, json};
 
 use super::image::HostImage;
 use crate::clusters::{application, namespace, secret};
+use crate::install::log_in;
 use crate::support::objects::{bmc_secret, config_map, file_config};
-use crate::support::{Cluster, Kubectl, Repository, Running, until};
+use crate::support::{Cluster, Kubectl, Repository, Running, drover, until};
 
 /// What the extra manifests' MachineConfigs write, by role.
 pub const ROLE_FILE: &str = "etc/role";
 
 pub struct Hub {
     controller: Mutex<Option<Running>>,
+    _gitops: Running,
     pub cluster: Cluster,
     pub socket: SocketAddr,
     pub image: HostImage,
@@ -24,8 +26,18 @@ pub struct Hub {
 impl Hub {
     pub fn start() -> Self {
         let (cluster, image, repository) = (Cluster::start(), HostImage::publish(), Repository::new(None));
-        cluster.drover("install --crds-only --without machines,operators,status").exited(0);
         let socket = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        cluster.drover("install --crds-only --without nodes,machines,operators,status").exited(0);
+        // Its role would hide any right that the installer lacks, so it runs apart.
+        let mut gitops = drover(&cluster.path(""), "controller --only gitops --poll 1 --work-dir clones");
+        let mut gitops = Running::start(&mut gitops, cluster.path("gitops.log"));
+        let without = "--without gitops,nodes,machines,operators,status,webhook";
+        cluster
+            .drover(&format!(
+                "install --image registry.example/drover:1 {without} -- --install-server {socket}"
+            ))
+            .exited(0);
+        log_in(&cluster.kubectl, &cluster.path(""), "hub.kubeconfig", "-n drover-system drover-controller");
 
         repository.write(".drover.yaml", "extraManifests: extra\n");
         for role in ["master", "worker"] {
@@ -55,7 +67,9 @@ impl Hub {
             .write("policies/kustomization.yaml", "resources: [namespace.yaml]\ngenerators: [edge.yaml]\n");
 
         let applications = ["sites", "policies"].map(|name| application(name, &repository, name));
+        gitops.until_it_says("running");
         let hub = Self {
+            _gitops: gitops,
             controller: Mutex::default(),
             cluster,
             socket,
@@ -72,11 +86,13 @@ impl Hub {
         &self.cluster.kubectl
     }
 
-    /// With SIGKILL.
+    /// With SIGKILL. It has only the rights that `install` has given it.
     pub fn restart(&self) {
         let mut controller = self.controller.lock();
-        *controller = None;
-        *controller = Some(self.cluster.controller(&format!("--poll 1 --install-server {}", self.socket)));
+        let said = controller.take().map(|old| old.output()).unwrap_or_default();
+        assert!(!said.contains("forbidden"), "{said}");
+        let flags = "--kubeconfig hub.kubeconfig --only hosts,clusters,policies";
+        *controller = Some(self.cluster.controller(&format!("{flags} --install-server {}", self.socket)));
     }
 
     /// Commits a new site and gives it its Secrets, which git does not have.

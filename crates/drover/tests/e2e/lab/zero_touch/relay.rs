@@ -61,9 +61,10 @@ fn pass(mut client: &TcpStream, to: SocketAddr, is_proxy: bool, limit: &AtomicU6
         assert!(buffer[..count].starts_with(format!("CONNECT {to} ").as_bytes()));
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
     }
+    let mut requests = client;
     thread::scope(|scope| {
         scope.spawn(|| {
-            drop(io::copy(&mut { client }, &mut &server));
+            drop(io::copy(&mut requests, &mut &server));
             server.shutdown(Shutdown::Both)
         });
         let mut brought = 0;
