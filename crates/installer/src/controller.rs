@@ -14,11 +14,11 @@ use drover_api::site::{
     Agent, AgentClusterInstall, BareMetalHost, ClusterDeployment, ClusterImageSet, InfraEnv, NMStateConfig,
 };
 use drover_kubernetes::{Cache, Cluster, Error, Key, Kind, Next, Queue};
+use drover_sites::outline::outlines;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use kube::core::PartialObjectMeta;
 
 use crate::Hub;
 use crate::site::{INFRA_ENV_LABEL, Site};
@@ -57,10 +57,6 @@ impl From<Error> for Stop {
     fn from(error: Error) -> Self {
         Self::Request(error)
     }
-}
-
-fn outlines<K: Kind>(cluster: &Cluster) -> Arc<Cache<PartialObjectMeta<K>>> {
-    cluster.cache()
 }
 
 async fn follow<K: Kind>(cache: Arc<Cache<K>>, queue: &Queue) {

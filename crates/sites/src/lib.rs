@@ -4,4 +4,4 @@ pub mod clusters;
 pub mod consequences;
 pub mod health;
 pub mod host;
-mod outline;
+pub mod outline;

@@ -13,14 +13,15 @@ use serde::{Deserialize, Serialize};
 use crate::clusters::instance::OWNED_BY;
 
 /// The outline of every object of a kind, which keeps other people's Secrets and large ConfigMaps out of memory.
-pub(crate) fn outlines<K: Kind>(hub: &Cluster) -> Arc<Cache<Outline<K>>> {
+pub fn outlines<K: Kind>(hub: &Cluster) -> Arc<Cache<Outline<K>>> {
     hub.cache()
 }
 
 /// An object's identity, version and deletion time, and a ClusterInstance's marks. It has no other label or annotation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "PartialObjectMeta<K>", bound = "")]
-pub(crate) struct Outline<K> {
+pub struct Outline<K> {
+    /// What is left of it.
     pub metadata: ObjectMeta,
     #[serde(skip)]
     kind: PhantomData<K>,

@@ -63,13 +63,12 @@ impl Pass<'_> {
 
     /// Removes one of the installer's Secrets, if it is there.
     pub(super) async fn remove(&self, key: &Key) -> Result<(), Error> {
-        match outlines::<Secret>(&self.hub.cluster).get(key).filter(|found| stored::is_ours(&**found)) {
-            Some(found) => {
-                self.hub
-                    .cluster
-                    .delete(&Secret { metadata: found.metadata.clone(), ..Secret::default() })
-                    .await
-            }
+        let cluster = &self.hub.cluster;
+        if outlines::<Secret>(cluster).get(key).is_none() {
+            return Ok(());
+        }
+        match stored::read(cluster, key).await?.filter(stored::is_ours) {
+            Some(found) => cluster.delete(&found).await,
             None => Ok(()),
         }
     }

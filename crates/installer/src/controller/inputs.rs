@@ -123,11 +123,7 @@ impl Pass<'_> {
         let selector =
             selector.map_err(|fault| Stop::Refused(format!("infraenv/{}: {fault}", infra_env.name_any())))?;
         let namespace = self.site.namespace();
-        if !outlines::<NMStateConfig>(&self.hub.cluster)
-            .list_in(&namespace)
-            .iter()
-            .any(|each| selector.picks(each.labels()))
-        {
+        if outlines::<NMStateConfig>(&self.hub.cluster).list_in(&namespace).is_empty() {
             return Ok(Vec::new());
         }
         let api = Api::<NMStateConfig>::namespaced(self.hub.cluster.client(), &namespace);
