@@ -15,9 +15,6 @@ use tokio_rustls::TlsAcceptor;
 use crate::download::{Download, Transfer};
 use crate::http::{self, Request, Response};
 
-/// For the handshake and the request together.
-const TIME_TO_ASK: Duration = Duration::from_secs(10);
-
 /// A BMC reads its medium in bursts, and a handshake is slow on its processor.
 const TIME_TO_ASK_AGAIN: Duration = Duration::from_secs(60);
 
@@ -44,6 +41,9 @@ pub trait Site: Send + Sync + 'static {
 
     /// How many of those one address may have.
     const MOST_FROM_ONE_ADDRESS: usize = 32;
+
+    /// For the handshake and the request together.
+    const TIME_TO_ASK: Duration = Duration::from_secs(10);
 
     /// The TLS for the next connection, or `None` for plain HTTP.
     fn tls(&self) -> Option<TlsAcceptor>;
@@ -117,8 +117,8 @@ pub async fn serve<S: Site>(listener: TcpListener, site: Arc<S>) {
         let site = site.clone();
         tokio::spawn(async move {
             let outcome = match site.tls() {
-                Some(acceptor) => exchange(acceptor.accept(stream), &*site, TIME_TO_ASK).await,
-                None => exchange(async { Ok(stream) }, &*site, TIME_TO_ASK).await,
+                Some(acceptor) => exchange(acceptor.accept(stream), &*site, S::TIME_TO_ASK).await,
+                None => exchange(async { Ok(stream) }, &*site, S::TIME_TO_ASK).await,
             };
             match outcome {
                 Ok(None) => {}
