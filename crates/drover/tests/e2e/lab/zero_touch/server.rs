@@ -22,6 +22,7 @@ use super::kubelet::{FirstNode, PROGRAMS, SimulatedKubelet};
 use crate::lab::ignition::run_ignition;
 use crate::support::{DROVER, MockBmc, Running, drover, run, until};
 
+const KUBEADM_STAND_IN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/lab/zero_touch/kubeadm.sh");
 const TICK: Duration = Duration::from_millis(200);
 
 pub struct Hardware {
@@ -179,12 +180,9 @@ impl Hardware {
             .map(|it| it.join("kubeadm"))
             .find(|it| it.exists());
         fs::create_dir(self.path("bin")).unwrap();
-        for (name, script) in
-            [("ip", &*format!("#!/bin/sh\necho '{links}'\n")), ("kubeadm", include_str!("kubeadm.sh"))]
-        {
-            fs::write(self.path("bin").join(name), script).unwrap();
-            fs::set_permissions(self.path("bin").join(name), Permissions::from_mode(0o755)).unwrap();
-        }
+        fs::write(self.path("bin/ip"), format!("#!/bin/sh\necho '{links}'\n")).unwrap();
+        fs::set_permissions(self.path("bin/ip"), Permissions::from_mode(0o755)).unwrap();
+        symlink(KUBEADM_STAND_IN, self.path("bin/kubeadm")).unwrap();
         for (name, program) in
             [("real-kubeadm", &*kubeadm.unwrap()), ("kubectl", &PROGRAMS[3]), ("drover", Path::new(DROVER))]
         {
