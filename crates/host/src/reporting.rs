@@ -67,13 +67,16 @@ pub async fn run(machine: Machine, pools: Vec<Value>) -> Result<(), Error> {
                     Order::default()
                 }
                 Err(error) => {
-                    tracing::warn!("{error}; trying again");
+                    // One failure is routine: a report may collide with the hub's own write of the Agent.
+                    if failures > 0 {
+                        tracing::warn!("{error}; trying again");
+                    }
                     tokio::time::sleep(pause_after(failures)).await;
                     failures += 1;
                     continue;
                 }
             };
-        if std::mem::take(&mut failures) > 0 || now != state {
+        if std::mem::take(&mut failures) > 1 || now != state {
             tracing::info!("the hub says: {}", printable(&now));
             state = now;
         }

@@ -55,22 +55,22 @@ fn site(name: &str, image_set: &str, mut cluster: Value) -> Value {
 fn sites_of_one_and_three_nodes_go_from_a_commit_to_compliant_through_a_failure_at_each_stage() {
     let hub = Hub::start();
     let (repaired, is_repaired) = mpsc::channel();
+    let refused = SimulatedServer::new("shift", 30, &FirstNode::default());
     thread::scope(|scope| {
         scope.spawn(|| three_nodes(&hub, repaired));
-        scope.spawn(|| a_payload_touches_no_server(&hub));
+        scope.spawn(|| openshift_payload(&hub, &refused));
         one_node(&hub, &is_repaired);
     });
+    assert_eq!(refused.hardware.bmc.writes(), [""; 0]);
 }
 
-fn a_payload_touches_no_server(hub: &Hub) {
-    let server = SimulatedServer::new("shift", 30, &FirstNode::default());
+fn openshift_payload(hub: &Hub, server: &SimulatedServer) {
     hub.add("shift", &site("shift", "openshift", json!({"nodes": [server.node("master")]})));
     hub.kubectl().until_condition("-n shift agentclusterinstall/shift", "SpecSynced", "False", "OpenShift");
     let state = || {
         hub.kubectl().get("-n shift baremetalhost/shift.example")["status"]["provisioning"]["state"].take()
     };
     until(state, |state| state == "available");
-    assert_eq!(server.hardware.bmc.writes(), [""; 0]);
 }
 
 fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
@@ -111,7 +111,7 @@ fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
     server.until_it_says("waiting to be restarted by hand");
     let console = fs::read_to_string(hardware.path("solo.example.2.log")).unwrap();
     assert!(console.contains("the download waits at byte 3"), "{console}");
-    assert_eq!(console.matches("waiting for the disk image").count(), 1, "{console}");
+    assert!(!console.contains("damaged"), "{console}");
     server.cut_power();
 
     // The hub dies while kubeadm runs.

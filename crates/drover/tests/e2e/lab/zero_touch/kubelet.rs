@@ -18,6 +18,9 @@ use crate::support::{Finished, Running, run};
 
 const KUBECONFIG: &str = "etc/kubernetes/kubelet.conf";
 
+const MANAGER_CHANGES: &str =
+    "secure-port=0 leader-elect=false controllers=serviceaccount-token-controller,node-ipam-controller";
+
 /// etcd, the API server, the controller manager and kubectl.
 pub static PROGRAMS: LazyLock<[PathBuf; 4]> = LazyLock::new(|| {
     let tools = [Tool::Etcd, Tool::KubeApiserver, Tool::KubeControllerManager, Tool::Kubectl];
@@ -71,6 +74,9 @@ impl SimulatedKubelet {
             self.bootstrap(hardware);
         } else if !self.is_registered {
             self.is_registered = self.register(hardware);
+        } else if has("var/lib/drover-host/network.json") && self.control_plane.len() == 2 {
+            // It ends if it finds no API server or no rights, and nothing here would start it again.
+            self.start_pod(&PROGRAMS[2], "kube-controller-manager", MANAGER_CHANGES);
         } else if has("var/lib/drover-host/network.json") && self.network.is_none() {
             self.network = Some(Running::start(
                 &mut hardware.drover("network", &self.root),
@@ -94,17 +100,17 @@ impl SimulatedKubelet {
             "listen-client-urls=https://{address}:2379 listen-metrics-urls feature-gates watch-progress-notify-interval"
         );
         let server = format!("bind-address={address} etcd-servers=https://{address}:2379");
-        let manager = "secure-port=0 leader-elect=false controllers=serviceaccount-token-controller,node-ipam-controller";
-        let pods = [("etcd", &*etcd), ("kube-apiserver", &server), ("kube-controller-manager", manager)];
-        for ((name, changes), program) in pods.into_iter().zip(&*PROGRAMS) {
-            let mut command = Command::new(program);
-            command.current_dir(&self.root).args(self.flags(name, changes));
-            self.control_plane
-                .push(Running::start(&mut command, self.root.join(format!("{name}.log"))).quiet());
-        }
+        self.start_pod(&PROGRAMS[0], "etcd", &etcd);
+        self.start_pod(&PROGRAMS[1], "kube-apiserver", &server);
         let vips = fs::read_to_string(self.root.join("etc/keepalived/keepalived.conf")).unwrap_or_default();
         let vip = vips.lines().find_map(|line| line.trim().strip_suffix("/32")?.parse().ok());
         self.vip = vip.map(|vip| Relay::plain(SocketAddr::new(vip, 6443), SocketAddr::new(*address, 6443)));
+    }
+
+    fn start_pod(&mut self, program: &Path, name: &str, changes: &str) {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root).args(self.flags(name, changes));
+        self.control_plane.push(Running::start(&mut command, self.root.join(format!("{name}.log"))).quiet());
     }
 
     /// A static pod's, with paths inside the root. A change with no value only takes a flag away.
