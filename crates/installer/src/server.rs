@@ -3,6 +3,7 @@
 mod reports;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use drover_host_protocol::LONGEST_REPORT_BYTES;
@@ -72,6 +73,8 @@ impl Site for Routes {
     // Each host has a connection for reports and one for its disk, and many sites may be behind one address.
     const MOST_CONNECTIONS: usize = 2048;
     const MOST_FROM_ONE_ADDRESS: usize = 1024;
+    // A host that is writing its disk has little processor time left.
+    const TIME_TO_ASK: Duration = Duration::from_secs(60);
 
     fn tls(&self) -> Option<TlsAcceptor> {
         Some(self.acceptor.clone())
