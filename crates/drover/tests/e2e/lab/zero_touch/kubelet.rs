@@ -75,7 +75,7 @@ impl SimulatedKubelet {
         } else if !self.is_registered {
             self.is_registered = self.register(hardware);
         } else if has("var/lib/drover-host/network.json") && self.control_plane.len() == 2 {
-            // It ends if it finds no API server or no rights, and nothing here would start it again.
+            // It ends if it finds no API server, and nothing here would start it again.
             self.start_pod(&PROGRAMS[2], "kube-controller-manager", MANAGER_CHANGES);
         } else if has("var/lib/drover-host/network.json") && self.network.is_none() {
             self.network = Some(Running::start(
@@ -84,13 +84,15 @@ impl SimulatedKubelet {
             ));
         } else if has("etc/cni/net.d/50-drover.conflist") && !self.is_ready {
             let status = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}).to_string();
-            self.is_ready =
-                self.ask(&["patch", "node", &hardware.name, "--subresource=status", "--patch", &status]);
+            // kubectl first reads the status, which a node may not.
+            let admin = hardware.first_node.get().unwrap().join("etc/kubernetes/admin.conf");
+            self.is_ready = kubectl(
+                &admin,
+                &["patch", "node", &hardware.name, "--subresource=status", "--patch", &status],
+            )
+            .code
+                == Some(0);
         }
-    }
-
-    fn ask(&self, words: &[&str]) -> bool {
-        kubectl(&self.root.join(KUBECONFIG), words).code == Some(0)
     }
 
     fn start_control_plane(&mut self, Hardware { address, first_node, .. }: &Hardware) {
@@ -154,6 +156,11 @@ impl SimulatedKubelet {
         });
         let file = self.root.join("node.json");
         fs::write(&file, node.to_string()).unwrap();
-        self.ask(&["create", "--raw", "/api/v1/nodes", "--filename", file.to_str().unwrap()])
+        kubectl(
+            &self.root.join(KUBECONFIG),
+            &["create", "--raw", "/api/v1/nodes", "--filename", file.to_str().unwrap()],
+        )
+        .code
+            == Some(0)
     }
 }
