@@ -130,7 +130,8 @@ fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
     let metal = "-n solo baremetalhost/extra.example";
     until(|| hub.has(metal), |has| *has);
     hub.kubectl().until_condition(metal, "ProvisioningHeld", "True", "");
-    assert_eq!(worker.hardware.bmc.writes(), [""; 0]);
+    // Like any host of an installed cluster, it gets the power that its spec asks for, and nothing else.
+    assert!(worker.hardware.bmc.writes().iter().all(|write| write == "On"));
     let writes = hardware.bmc.writes();
     hub.cluster.drover(&format!("approve {metal}")).exited(0);
     worker.until_it_says("finished");
@@ -174,6 +175,7 @@ fn three_nodes(hub: &Hub, repaired: mpsc::Sender<()>) {
 
     // kubeadm fails once in starting the cluster and once in joining it, and the hub dies between two joins.
     servers[..2].iter().for_each(SimulatedServer::break_kubeadm);
+    servers[0].until_it_says("started the cluster");
     servers[1].until_it_says("joined the cluster");
     hub.restart();
     until_compliant(hub, "trio", &servers.each_ref());
