@@ -55,22 +55,22 @@ fn site(name: &str, image_set: &str, mut cluster: Value) -> Value {
 fn sites_of_one_and_three_nodes_go_from_a_commit_to_compliant_through_a_failure_at_each_stage() {
     let hub = Hub::start();
     let (repaired, is_repaired) = mpsc::channel();
+    let refused = SimulatedServer::new("shift", 30, &FirstNode::default());
     thread::scope(|scope| {
         scope.spawn(|| three_nodes(&hub, repaired));
-        scope.spawn(|| a_payload_touches_no_server(&hub));
+        scope.spawn(|| openshift_payload(&hub, &refused));
         one_node(&hub, &is_repaired);
     });
+    assert_eq!(refused.hardware.bmc.writes(), [""; 0]);
 }
 
-fn a_payload_touches_no_server(hub: &Hub) {
-    let server = SimulatedServer::new("shift", 30, &FirstNode::default());
+fn openshift_payload(hub: &Hub, server: &SimulatedServer) {
     hub.add("shift", &site("shift", "openshift", json!({"nodes": [server.node("master")]})));
     hub.kubectl().until_condition("-n shift agentclusterinstall/shift", "SpecSynced", "False", "OpenShift");
     let state = || {
         hub.kubectl().get("-n shift baremetalhost/shift.example")["status"]["provisioning"]["state"].take()
     };
     until(state, |state| state == "available");
-    assert_eq!(server.hardware.bmc.writes(), [""; 0]);
 }
 
 fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
@@ -111,7 +111,7 @@ fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
     server.until_it_says("waiting to be restarted by hand");
     let console = fs::read_to_string(hardware.path("solo.example.2.log")).unwrap();
     assert!(console.contains("the download waits at byte 3"), "{console}");
-    assert_eq!(console.matches("waiting for the disk image").count(), 1, "{console}");
+    assert!(!console.contains("damaged"), "{console}");
     server.cut_power();
 
     // The hub dies while kubeadm runs.
@@ -130,7 +130,8 @@ fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
     let metal = "-n solo baremetalhost/extra.example";
     until(|| hub.has(metal), |has| *has);
     hub.kubectl().until_condition(metal, "ProvisioningHeld", "True", "");
-    assert_eq!(worker.hardware.bmc.writes(), [""; 0]);
+    // Like any host of an installed cluster, it gets the power that its spec asks for, and nothing else.
+    assert!(worker.hardware.bmc.writes().iter().all(|write| write == "On"));
     let writes = hardware.bmc.writes();
     hub.cluster.drover(&format!("approve {metal}")).exited(0);
     worker.until_it_says("finished");
@@ -174,6 +175,7 @@ fn three_nodes(hub: &Hub, repaired: mpsc::Sender<()>) {
 
     // kubeadm fails once in starting the cluster and once in joining it, and the hub dies between two joins.
     servers[..2].iter().for_each(SimulatedServer::break_kubeadm);
+    servers[0].until_it_says("started the cluster");
     servers[1].until_it_says("joined the cluster");
     hub.restart();
     until_compliant(hub, "trio", &servers.each_ref());

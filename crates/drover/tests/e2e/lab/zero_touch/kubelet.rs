@@ -18,6 +18,9 @@ use crate::support::{Finished, Running, run};
 
 const KUBECONFIG: &str = "etc/kubernetes/kubelet.conf";
 
+const MANAGER_CHANGES: &str =
+    "secure-port=0 leader-elect=false controllers=serviceaccount-token-controller,node-ipam-controller";
+
 /// etcd, the API server, the controller manager and kubectl.
 pub static PROGRAMS: LazyLock<[PathBuf; 4]> = LazyLock::new(|| {
     let tools = [Tool::Etcd, Tool::KubeApiserver, Tool::KubeControllerManager, Tool::Kubectl];
@@ -71,6 +74,9 @@ impl SimulatedKubelet {
             self.bootstrap(hardware);
         } else if !self.is_registered {
             self.is_registered = self.register(hardware);
+        } else if has("var/lib/drover-host/network.json") && self.control_plane.len() == 2 {
+            // It ends if it finds no API server, and nothing here would start it again.
+            self.start_pod(&PROGRAMS[2], "kube-controller-manager", MANAGER_CHANGES);
         } else if has("var/lib/drover-host/network.json") && self.network.is_none() {
             self.network = Some(Running::start(
                 &mut hardware.drover("network", &self.root),
@@ -78,13 +84,15 @@ impl SimulatedKubelet {
             ));
         } else if has("etc/cni/net.d/50-drover.conflist") && !self.is_ready {
             let status = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}).to_string();
-            self.is_ready =
-                self.ask(&["patch", "node", &hardware.name, "--subresource=status", "--patch", &status]);
+            // kubectl first reads the status, which a node may not.
+            let admin = hardware.first_node.get().unwrap().join("etc/kubernetes/admin.conf");
+            self.is_ready = kubectl(
+                &admin,
+                &["patch", "node", &hardware.name, "--subresource=status", "--patch", &status],
+            )
+            .code
+                == Some(0);
         }
-    }
-
-    fn ask(&self, words: &[&str]) -> bool {
-        kubectl(&self.root.join(KUBECONFIG), words).code == Some(0)
     }
 
     fn start_control_plane(&mut self, Hardware { address, first_node, .. }: &Hardware) {
@@ -94,17 +102,17 @@ impl SimulatedKubelet {
             "listen-client-urls=https://{address}:2379 listen-metrics-urls feature-gates watch-progress-notify-interval"
         );
         let server = format!("bind-address={address} etcd-servers=https://{address}:2379");
-        let manager = "secure-port=0 leader-elect=false controllers=serviceaccount-token-controller,node-ipam-controller";
-        let pods = [("etcd", &*etcd), ("kube-apiserver", &server), ("kube-controller-manager", manager)];
-        for ((name, changes), program) in pods.into_iter().zip(&*PROGRAMS) {
-            let mut command = Command::new(program);
-            command.current_dir(&self.root).args(self.flags(name, changes));
-            self.control_plane
-                .push(Running::start(&mut command, self.root.join(format!("{name}.log"))).quiet());
-        }
+        self.start_pod(&PROGRAMS[0], "etcd", &etcd);
+        self.start_pod(&PROGRAMS[1], "kube-apiserver", &server);
         let vips = fs::read_to_string(self.root.join("etc/keepalived/keepalived.conf")).unwrap_or_default();
         let vip = vips.lines().find_map(|line| line.trim().strip_suffix("/32")?.parse().ok());
         self.vip = vip.map(|vip| Relay::plain(SocketAddr::new(vip, 6443), SocketAddr::new(*address, 6443)));
+    }
+
+    fn start_pod(&mut self, program: &Path, name: &str, changes: &str) {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root).args(self.flags(name, changes));
+        self.control_plane.push(Running::start(&mut command, self.root.join(format!("{name}.log"))).quiet());
     }
 
     /// A static pod's, with paths inside the root. A change with no value only takes a flag away.
@@ -148,6 +156,11 @@ impl SimulatedKubelet {
         });
         let file = self.root.join("node.json");
         fs::write(&file, node.to_string()).unwrap();
-        self.ask(&["create", "--raw", "/api/v1/nodes", "--filename", file.to_str().unwrap()])
+        kubectl(
+            &self.root.join(KUBECONFIG),
+            &["create", "--raw", "/api/v1/nodes", "--filename", file.to_str().unwrap()],
+        )
+        .code
+            == Some(0)
     }
 }
