@@ -3,6 +3,7 @@
 
 # No registry can have this name, so nothing else is ever pulled in their place.
 repository=host-image.invalid/kubernetes
+user=0
 host_programs=(kubeadm kubectl kubelet)
 cluster_programs=(etcd kube-apiserver kube-controller-manager kube-proxy kube-scheduler)
 
@@ -48,7 +49,7 @@ borrow() {
 # program_layer NAME FILE: a layer of that name, with the file under it on the PATH.
 program_layer() { install -D "$2" "$work/layers/$1/usr/local/bin/$1"; }
 
-# image NAME ENTRYPOINT LAYER...: adds an image to the archive that `import_images` reads.
+# [user=ID] image NAME ENTRYPOINT LAYER...: adds an image to the archive that `import_images` reads.
 image() {
   local name=$1 start=$2 archive=$work/archive layer sums=() config
   shift 2 && mkdir -p "$archive"
@@ -58,8 +59,8 @@ image() {
     sums+=("sha256:$(sha256sum <"$archive/$layer.tar" | cut -c-64)")
   done
   config=${name##*/} && config=${config%:*}.json
-  jq --null-input --argjson start "$start" '{os: "linux", architecture: "amd64",
-    config: {Entrypoint: $start, Env: ["PATH=/usr/local/bin:/usr/sbin:/usr/bin"]},
+  jq --null-input --argjson start "$start" --arg user "$user" '{os: "linux", architecture: "amd64",
+    config: {User: $user, Entrypoint: $start, Env: ["PATH=/usr/local/bin:/usr/sbin:/usr/bin"]},
     rootfs: {type: "layers", diff_ids: $ARGS.positional}}' --args "${sums[@]}" >"$archive/$config"
   jq --null-input --arg name "$name" --arg config "$config" \
     '{Config: $config, RepoTags: [$name], Layers: [$ARGS.positional[] + ".tar"]}' --args "$@" >>"$work/images.json"
@@ -135,7 +136,8 @@ assemble_root() {
   drover_image=$repository/drover:$version
   libc_layer
   program_layer drover "$root/usr/local/bin/drover"
-  image "$drover_image" '["drover"]' libc drover
+  # The kubelet refuses to run the controller as root.
+  user=65532:65532 image "$drover_image" '["drover"]' libc drover
   import_images "$root"
   # The disk then holds it once.
   ln --force "$store"/*.overlayfs/snapshots/*/fs/usr/local/bin/drover "$root/usr/local/bin/drover"
