@@ -133,7 +133,7 @@ pub(crate) fn members(
         return Ok(members);
     }
     let count = format!(
-        "it needs {} hosts for the control plane and {} workers, and {control_planes} and {workers} are ready",
+        "{control_planes} of {} control-plane hosts and {workers} of {} workers are ready",
         wanted.0, wanted.1
     );
     let reason = if unapproved.is_empty() { "InsufficientAgents" } else { "UnapprovedAgents" };

@@ -100,7 +100,12 @@ fn a_cluster_starts_only_with_all_its_hosts_and_says_which_it_lacks() {
     };
     let (reason, message) = members(&site).unwrap_err();
     assert_eq!(reason, "InsufficientAgents");
-    assert!(message.ends_with("2 and 1 are ready; host node4: it is externally provisioned"), "{message}");
+    assert!(
+        message.starts_with(
+            "2 of 3 control-plane hosts and 1 of 1 workers are ready; host node4: it is externally"
+        ),
+        "{message}"
+    );
     site.agents.push(agent(5, role("")));
     let order: Vec<_> =
         members(&site).unwrap().into_iter().map(|each| (each.hostname, each.is_control_plane)).collect();

@@ -22,6 +22,9 @@ const POLL: Duration = Duration::from_millis(200);
 /// A degraded fleet in which nothing has moved for this long is stuck.
 const STUCK: Duration = Duration::from_secs(5);
 
+/// The same, while the controllers have yet to report on a pool. On a busy machine they take seconds to start.
+const STUCK_AT_START: Duration = Duration::from_secs(30);
+
 pub(super) struct Progress<'a> {
     pub cluster: &'a Cluster,
     pub fleet: &'a Fleet,
@@ -58,7 +61,12 @@ impl Progress<'_> {
             if last.as_ref() != Some(&summary) {
                 (last, since) = (Some(summary.clone()), Instant::now());
             }
-            let is_stuck = summary.health == Health::Degraded && since.elapsed() > STUCK;
+            let is_starting = summary
+                .pools
+                .iter()
+                .any(|pool| pool.config.is_none() && pool.verdict.health == Health::Progressing);
+            let limit = if is_starting { STUCK_AT_START } else { STUCK };
+            let is_stuck = summary.health == Health::Degraded && since.elapsed() > limit;
             if has_changed && summary.is_converged() && self.fleet.has_reported() && self.operators.is_empty()
             {
                 match self.confirmed().await {
