@@ -13,9 +13,13 @@ metadata:
   name: drover-agent
 spec:
   failurePolicy: Fail
+  # An apply replaces this whole, so without its defaults it would conflict with another manager's same text.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [nodes, events]}
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [nodes, events], scope: "*"}
   matchConditions:
   - name: is-the-agent
     expression: request.userInfo.username == 'system:serviceaccount:kube-system:drover-agent'
@@ -130,7 +134,7 @@ spec:
         env:
         - name: NODE_NAME
           valueFrom:
-            fieldRef: {fieldPath: spec.nodeName}
+            fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}
         securityContext: {privileged: true, runAsUser: 0}
         resources:
           requests: {cpu: 10m, memory: 32Mi}

@@ -84,10 +84,10 @@ spec:
         env:
         - name: POD_NAME
           valueFrom:
-            fieldRef: {fieldPath: metadata.name}
+            fieldRef: {apiVersion: v1, fieldPath: metadata.name}
         - name: POD_NAMESPACE
           valueFrom:
-            fieldRef: {fieldPath: metadata.namespace}
+            fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}
         - {name: HOME, value: /var/cache/drover}
         ports:
         - {name: health, containerPort: 8081}

@@ -157,6 +157,7 @@ fn rule(crd: &CustomResourceDefinition) -> Value {
         "apiVersions": Vec::from_iter(crd.spec.versions.iter().take(1).map(|version| &version.name)),
         "resources": [crd.spec.names.plural],
         "operations": ["CREATE", "UPDATE"],
+        "scope": crd.spec.scope,
     })
 }
 

@@ -78,11 +78,14 @@ fn it_is_scheduled_on_one_node_is_drained_from_two_and_confines_its_agents() {
 
     let printed = fleet.drover(&format!("{INSTALL} --print --without budget")).exited(0).stdout;
     fs::write(fleet.path("printed.yaml"), printed).unwrap();
-    assert_eq!(fleet.drover("kubectl apply --server-side -f printed.yaml").exited(0).stderr, "");
+    let apply_printed =
+        || assert_eq!(fleet.drover("kubectl apply --server-side -f printed.yaml").exited(0).stderr, "");
+    apply_printed();
     until_rolled_out();
     let (before, pods) = (installed(kubectl), names(&kubectl.list("-n drover-system pods")));
     assert_eq!(pods.len(), 2);
     assert!(!fleet.drover(INSTALL).exited(0).stdout.contains("removed"));
+    apply_printed();
     assert_eq!((installed(kubectl), names(&kubectl.list("-n drover-system pods"))), (before, pods));
 
     fleet.save("fleet.json", &[machine_set("worker", 2)]);
