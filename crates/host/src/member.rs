@@ -27,6 +27,7 @@ const RECORD_FILE: &str = "/var/lib/drover-host/member.json";
 const RECORD_VERSION: u32 = 1;
 const CONFIG_FILE: &str = "/var/lib/drover-host/kubeadm.yaml";
 const DISCOVERY_FILE: &str = "/var/lib/drover-host/discovery.conf";
+const PATCHES: &str = "/var/lib/drover-host/patches";
 const OBJECTS_FILE: &str = "/var/lib/drover-host/objects.json";
 
 const KEYS: &str = "/etc/kubernetes/pki";
@@ -167,6 +168,9 @@ impl Node<'_> {
                 if name.ends_with(".key") { PRIVATE } else { PUBLIC },
                 pem,
             )?;
+        }
+        for (program, patch) in config::patches() {
+            machine.put(&format!("{PATCHES}/{program}.json"), PUBLIC, &patch.to_string())?;
         }
         let documents = match self.way {
             Way::Init => config::init(membership, &image, attempt),

@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{DISCOVERY_FILE, Way};
+use super::{DISCOVERY_FILE, PATCHES, Way};
 use crate::error::parse;
 use crate::{Error, Machine};
 
@@ -118,6 +118,7 @@ pub(super) fn init(membership: &Membership, image: &Image, attempt: Attempt) -> 
         "bootstrapTokens": [{"ttl": "1m"}],
         "localAPIEndpoint": local_endpoint(membership),
         "nodeRegistration": registration(membership, image, attempt),
+        "patches": {"directory": PATCHES},
         "timeouts": timeouts(),
     });
     let names = cluster.names.iter().cloned().chain(cluster.api_vips.iter().map(IpAddr::to_string));
@@ -149,6 +150,7 @@ pub(super) fn join(membership: &Membership, image: &Image, attempt: Attempt) -> 
         "kind": "JoinConfiguration",
         "discovery": {"file": {"kubeConfigPath": DISCOVERY_FILE}, "tlsBootstrapToken": membership.token},
         "nodeRegistration": registration(membership, image, attempt),
+        "patches": {"directory": PATCHES},
         "timeouts": timeouts(),
     });
     if membership.is_control_plane {
@@ -201,6 +203,20 @@ fn node_masks(cluster: &ClusterPlan) -> impl Iterator<Item = Value> {
             (_, true) => "-ipv6",
         };
         argument(&format!("node-cidr-mask-size{family}"), &network.host_prefix.to_string())
+    })
+}
+
+/// For each static pod. kubeadm's probes ask every second, and kill a program that has been slow for two minutes.
+/// A small node is that slow when its first pods start, and is then too busy for the API server to start again.
+pub(super) fn patches() -> impl Iterator<Item = (&'static str, Value)> {
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter().map(|name| {
+        let mut container =
+            json!({"name": name, "livenessProbe": {"periodSeconds": 30, "failureThreshold": 20}});
+        // It alone has no such probe.
+        if name != "kube-controller-manager" {
+            container["readinessProbe"] = json!({"periodSeconds": 10});
+        }
+        (name, json!({"spec": {"containers": [container]}}))
     })
 }
 
