@@ -59,6 +59,7 @@ until_managed() {
 }
 
 boots() { grep --text --only-matching 'booted with .* \.' "$rack/console.log"; }
+link_has() { on_node ip -details -json address show "$1" | jq --raw-output ".[0] | $2"; }
 boot_id() { on_node cat /proc/sys/kernel/random/boot_id; }
 bmc_changes() { grep --count --extended-regexp '(POST|PATCH|DELETE) /redfish' "$SCRATCH/sushy.log"; }
 
@@ -93,6 +94,8 @@ eventually is 1 spoke get mcp/master --output 'jsonpath={.status.updatedMachineC
 
 say "the host is as the site asks, and keeps nothing of the hub's"
 check is "$address" spoke get node/edge.example --output 'jsonpath={.status.addresses[?(@.type=="InternalIP")].address}'
+check is 'active-backup 140' link_has bond0 '.linkinfo.info_data | "\(.mode) \(.miimon)"'
+check is 'bond0 100 2001:db8::10' link_has bond0.100 '"\(.link) \(.linkinfo.info_data.id) \(.addr_info[0].local)"'
 check is 0 stat --format %b "$rack/other.raw"
 read -r offset bytes < <(jq --raw-output '.disk.configArea | "\(.offset) \(.bytes)"' "$HOST_IMAGE/release.json")
 check cmp --bytes "$bytes" --ignore-initial "$offset:0" "$rack/root.raw" /dev/zero

@@ -29,17 +29,27 @@ spec:
               - {name: eno1, macAddress: "@mac@"}
             config:
               interfaces:
-                - name: eno1
-                  type: ethernet
+                - {name: eno1, type: ethernet, state: up}
+                - name: bond0
+                  type: bond
                   state: up
+                  link-aggregation: {mode: active-backup, port: [eno1], options: {miimon: 140}}
                   ipv4:
                     enabled: true
                     address:
                       - {ip: "@address@", prefix-length: 24}
                   ipv6: {enabled: false}
+                - name: bond0.100
+                  type: vlan
+                  state: up
+                  vlan: {base-iface: bond0, id: 100}
+                  ipv6:
+                    enabled: true
+                    address:
+                      - {ip: "2001:db8::10", prefix-length: 64}
               dns-resolver:
                 config:
                   server: ["@hub@"]
               routes:
                 config:
-                  - {destination: 0.0.0.0/0, next-hop-address: "@hub@", next-hop-interface: eno1}
+                  - {destination: 0.0.0.0/0, next-hop-address: "@hub@", next-hop-interface: bond0}
