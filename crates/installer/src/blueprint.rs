@@ -1,5 +1,6 @@
 //! What a site asks for. Whatever a host image cannot honour is refused here, before any host is touched.
 
+mod access;
 mod networks;
 mod unsupported;
 
@@ -35,7 +36,7 @@ impl Blueprint {
         maps: &[ConfigMap],
         first_boot: FirstBoot,
     ) -> Result<Self, Vec<String>> {
-        let mut faults = unsupported::in_site(site);
+        let mut faults = [unsupported::in_site(site), access::in_site(site)].concat();
         let needed = &site.install.spec.provision_requirements;
         let control_planes = usize::try_from(needed.control_plane_agents).unwrap_or_default();
         if ![1, 3, 4, 5].contains(&control_planes) {

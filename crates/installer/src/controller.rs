@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_api::site::{
-    Agent, AgentClusterInstall, BareMetalHost, ClusterDeployment, ClusterImageSet, InfraEnv, NMStateConfig,
+    Agent, AgentClusterInstall, BareMetalHost, ClusterDeployment, ClusterImageSet, ClusterInstance, InfraEnv,
+    NMStateConfig,
 };
 use drover_kubernetes::{Cache, Cluster, Error, Key, Kind, Next, Queue};
 use drover_sites::outline::outlines;
@@ -73,6 +74,7 @@ pub(crate) async fn run(hub: &Hub) {
         follow(cluster.cache::<Agent>(), &queue),
         follow(cluster.cache::<BareMetalHost>(), &queue),
         follow(cluster.cache::<ClusterDeployment>(), &queue),
+        follow(cluster.cache::<ClusterInstance>(), &queue),
         follow(cluster.cache::<InfraEnv>(), &queue),
         follow(outlines::<ConfigMap>(cluster), &queue),
         follow(outlines::<NMStateConfig>(cluster), &queue),
@@ -144,7 +146,8 @@ fn gather(cluster: &Cluster, install: &Arc<AgentClusterInstall>) -> Result<Site,
     hosts.retain(|each| is_own(each.labels()));
     let mut agents = cluster.cache::<Agent>().list_in(&key.namespace);
     agents.retain(|each| is_own(each.labels()));
-    Ok(Site { install: install.clone(), deployment, infra_envs, hosts, agents })
+    let instances = cluster.cache::<ClusterInstance>().list_in(&key.namespace);
+    Ok(Site { install: install.clone(), deployment, instances, infra_envs, hosts, agents })
 }
 
 fn cluster_of(infra_env: &InfraEnv) -> Option<Key> {

@@ -43,9 +43,6 @@ pub(crate) fn for_discovery(
     networks: Vec<Network>,
 ) -> Seed {
     let spec = &infra_env.spec;
-    let others = spec.others.get("ntpSources").and_then(Value::as_array).into_iter().flatten();
-    let time_servers =
-        others.filter_map(Value::as_str).chain(spec.additional_ntp_sources.iter().map(String::as_str));
     Seed {
         version: VERSION,
         url: url(server, &Key::of(infra_env)),
@@ -53,19 +50,27 @@ pub(crate) fn for_discovery(
         token: token.to_owned(),
         installed: None,
         ssh_keys: lines(&spec.ssh_authorized_key),
-        time_servers: time_servers
-            .flat_map(|each| each.split(','))
-            .map(|each| each.trim().to_owned())
-            .collect(),
+        time_servers: time_servers(infra_env),
         proxy: proxy(spec.proxy.as_ref(), []),
-        trust_bundle: spec
-            .others
-            .get("additionalTrustBundle")
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-            .into(),
+        trust_bundle: trust_bundle(infra_env).to_owned(),
         networks,
     }
+}
+
+pub(crate) fn time_servers(InfraEnv { spec, .. }: &InfraEnv) -> Vec<String> {
+    let others = spec.others.get("ntpSources").and_then(Value::as_array).into_iter().flatten();
+    let lists =
+        others.filter_map(Value::as_str).chain(spec.additional_ntp_sources.iter().map(String::as_str));
+    lists
+        .flat_map(|each| each.split(','))
+        .map(str::trim)
+        .filter(|each| !each.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+pub(crate) fn trust_bundle(infra_env: &InfraEnv) -> &str {
+    infra_env.spec.others.get("additionalTrustBundle").and_then(Value::as_str).unwrap_or_default()
 }
 
 /// The cluster's key and proxy take the place of the InfraEnv's, and only the host's own network is kept.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use drover_api::site::{Agent, AgentClusterInstall, BareMetalHost, ClusterDeployment, InfraEnv};
+use drover_api::site::{
+    Agent, AgentClusterInstall, BareMetalHost, ClusterDeployment, ClusterInstance, InfraEnv,
+};
 use drover_sites::host::protection::{DETACHED, PAUSED};
 use kube::{Resource, ResourceExt};
 
@@ -17,6 +19,8 @@ pub(crate) const WORKER: &str = "worker";
 pub(crate) struct Site {
     pub install: Arc<AgentClusterInstall>,
     pub deployment: Arc<ClusterDeployment>,
+    /// The one that made these objects, if one did.
+    pub instances: Vec<Arc<ClusterInstance>>,
     pub infra_envs: Vec<Arc<InfraEnv>>,
     /// Those that boot from one of its InfraEnvs, protected or not.
     pub hosts: Vec<Arc<BareMetalHost>>,

@@ -69,6 +69,7 @@ fn site(patch: Value) -> Site {
         install: object("east", install, patch),
         deployment: object("east", deployment, json!({})),
         infra_envs: vec![object("east", json!({"spec": {"pullSecretRef": {"name": "pull"}}}), json!({}))],
+        instances: Vec::new(),
         hosts: Vec::new(),
         agents: Vec::new(),
     }

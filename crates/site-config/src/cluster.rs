@@ -6,7 +6,7 @@ use drover_manifest::{Dialect, FieldPath, Finding, schema};
 use serde_json::{Map, Value, json};
 
 use crate::extra::Manifests;
-use crate::model::{CrAnnotations, Node, Site, Version};
+use crate::model::{Cluster, CrAnnotations, Node, Site, Version};
 use crate::objects::{self, INSPECT, Kind, NODE_LABELS, Subject};
 use crate::overrides::Overrides;
 use crate::{GENERATED, Job, annotations_of, cluster_field};
@@ -16,6 +16,9 @@ const DETECTED_LABELS: [(&str, &str); 2] = [("cloud", "auto-detect"), ("vendor",
 
 /// Starts the annotation that marks an object which a deprecated field affects.
 const DEPRECATED: &str = "ran.openshift.io/ztp-warning-field-deprecation";
+
+/// Upstream has no such mark. Without it, a hub could not know that it would install a disk in the clear.
+const UNAPPLIED_ENCRYPTION: &str = "drover.dev/unapplied-disk-encryption";
 
 /// Where an object's settings are looked for, nearest first.
 struct Level<'a> {
@@ -43,6 +46,7 @@ pub(crate) fn objects(
         }
     }
     let at = cluster_field(index);
+    let unapplied = unapplied_encryption(&cluster, &manifests);
     let mut objects = Vec::new();
     for kind in
         Kind::ALL.into_iter().filter(|kind| *kind != Kind::SiteConfigMap || site.version == Version::Two)
@@ -76,7 +80,23 @@ pub(crate) fn objects(
             objects.extend(maker.make(&mut manifests));
         }
     }
+    if let Some(kind) = unapplied {
+        let finding = Finding::warning(at.key("diskEncryption"), "no extra manifest encrypts a disk");
+        job.report(finding.help("add the reference's `disk-encryption.yaml.tmpl`, or remove this"));
+        let install = objects.iter_mut().find(|object| object["kind"] == Kind::AgentClusterInstall.name());
+        if let Some(annotations) = install.and_then(annotations_of) {
+            annotations.insert(UNAPPLIED_ENCRYPTION.to_owned(), kind.into());
+        }
+    }
     objects
+}
+
+/// The type of encryption that a cluster asks for, unless a manifest has a LUKS volume.
+fn unapplied_encryption<'a>(cluster: &'a Cluster, manifests: &Manifests) -> Option<&'a str> {
+    let kind = Some(cluster.disk_encryption.kind.as_str()).filter(|kind| ["nbde", "tpm2"].contains(kind))?;
+    let is_applied =
+        manifests.values().any(|each| each.value.pointer("/spec/config/storage/luks/0").is_some());
+    (!is_applied).then_some(kind)
 }
 
 struct Maker<'a, 'j> {

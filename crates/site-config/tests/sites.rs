@@ -282,6 +282,22 @@ fn merging_takes_the_defaults_of_a_role_and_leaves_the_users_own_apart() {
 }
 
 #[test]
+fn encryption_that_no_manifest_brings_is_warned_of_and_marked_for_the_hub() {
+    let mark = |outcome: Outcome| {
+        outcome.all("AgentClusterInstall")[0]["metadata"]["annotations"]["drover.dev/unapplied-disk-encryption"].clone()
+    };
+    let fields = json!({"diskEncryption": {"type": "tpm2"}});
+    assert_eq!(
+        mark(cluster(fields.clone(), &[]).says(&["Warning: no extra manifest encrypts a disk"])),
+        "tpm2"
+    );
+    let config =
+        "{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig, metadata: {name: luks},
+        spec: {config: {ignition: {version: 3.2.0}, storage: {luks: [{name: root, device: /dev/sda4}]}}}}";
+    assert_eq!(mark(cluster(fields, &[("extra-manifest/luks.yaml", config)]).says(&[])), Value::Null);
+}
+
+#[test]
 fn what_upstream_refuses_is_an_error_and_what_it_ignores_is_a_warning() {
     let node = |field: &str, value: Value| json!({"nodes": [{"hostName": "n", field: value}]});
     for (fields, fault) in [

@@ -11,7 +11,7 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::clusters::installs::{NO_KUBECONFIG, NOT_NEEDED, UNSUPPORTED};
+use crate::clusters::installs::{NO_KUBECONFIG, NOT_NEEDED, STOPPED, UNSUPPORTED};
 use crate::clusters::instance::DELETED;
 
 type Verdict = (Health, String);
@@ -110,6 +110,9 @@ fn deployment(object: &Value, all: &[Condition]) -> Verdict {
     let is_complete = holding(all, "ClusterInstallCompleted").is_some();
     match failures.iter().find_map(|kind| holding(all, kind)) {
         failure @ Some(_) if !is_complete => because(Health::Degraded, "its installation failed", failure),
+        None if let stop @ Some(_) = failing(all, "Provisioned").filter(|own| own.reason == STOPPED) => {
+            because(Health::Degraded, "it cannot go on", stop)
+        }
         _ => {
             let obstacle = [
                 "ClusterInstallRequirementsMet",
@@ -138,7 +141,12 @@ fn installation(object: &Value, all: &[Condition]) -> Verdict {
     } else if object["spec"]["holdInstallation"] == true
         && completed.is_none_or(|completed| completed.reason != "InstallationInProgress")
     {
-        because(Health::Paused, "holdInstallation is set", None)
+        let summary = if unmet.is_some() {
+            "holdInstallation is set, and it is not ready"
+        } else {
+            "holdInstallation is set"
+        };
+        because(Health::Paused, summary, unmet)
     } else {
         because(Health::Progressing, "it has not finished", unmet.or(completed))
     }

@@ -21,6 +21,9 @@ const SERVICES: &str = "172.30.0.0/16";
 /// Kubernetes splits a range into at most 2^16 shares.
 const MOST_SHARE_BITS: u8 = 16;
 
+/// kubeadm takes a range of services with from 2^4 to 2^20 addresses.
+const SERVICE_BITS: (u8, u8) = (4, 20);
+
 pub(crate) struct Networks {
     /// Its endpoint is empty if that is to be the only control-plane node's address.
     pub plan: ClusterPlan,
@@ -43,6 +46,14 @@ impl Networks {
         let services = given.service_network.iter().map(String::as_str);
         let services = services.chain(given.service_network.is_empty().then_some(SERVICES));
         let services = ranges("serviceNetwork", services, faults);
+        for range in &services {
+            let (least, most) =
+                (range.max_prefix_len() - SERVICE_BITS.1, range.max_prefix_len() - SERVICE_BITS.0);
+            if !(least..=most).contains(&range.prefix_len()) {
+                faults
+                    .push(format!("the serviceNetwork {range} must have a prefix from /{least} to /{most}"));
+            }
+        }
         let machines = ranges("machineNetwork", given.machine_network.iter().map(|each| &*each.cidr), faults);
         let (mut pods, mut pod_networks) = (Vec::new(), Vec::new());
         for (cidr, prefix) in shares {
@@ -118,6 +129,10 @@ impl Networks {
                 !self.machines.is_empty() && !self.machines.iter().any(|range| range.contains(vip));
             if is_outside || !own.contains(&vip.is_ipv4()) {
                 faults.push(format!("the VIP {vip} is not in a machineNetwork of the cluster's families"));
+            }
+            let is_edge = |range: &&IpNet| [range.network(), range.broadcast()].contains(vip);
+            if let Some(range) = self.machines.iter().find(is_edge).filter(|_| vip.is_ipv4()) {
+                faults.push(format!("the VIP {vip} is the first or last address of {range}"));
             }
         }
         let shared = self.plan.api_vips.iter().filter(|vip| self.plan.ingress_vips.contains(vip));

@@ -9,6 +9,9 @@ use crate::site::{Site, for_agent};
 
 const OVERRIDES: &str = "agent-install.openshift.io/install-config-overrides";
 
+/// A SiteConfig's generator leaves this where no extra manifest does what its `diskEncryption` asks.
+const UNAPPLIED_ENCRYPTION: &str = "drover.dev/unapplied-disk-encryption";
+
 /// The overrides of OpenShift's install config, or null if there are none that can be read.
 pub(super) fn overrides(site: &Site) -> Value {
     site.install.annotations().get(OVERRIDES).and_then(|text| text.parse().ok()).unwrap_or_default()
@@ -20,6 +23,7 @@ pub(super) fn in_site(site: &Site) -> Vec<String> {
         spec.disk_encryption.as_ref().is_some_and(|own| !["", "none"].contains(&&*own.enable_on));
     let flags = [
         (is_encrypted, "spec.diskEncryption"),
+        (site.install.annotations().contains_key(UNAPPLIED_ENCRYPTION), "its SiteConfig's diskEncryption"),
         (!["", "BareMetal", "None"].contains(&&*spec.platform_type), "this spec.platformType"),
         (spec.provision_requirements.arbiter_agents > Some(0), "spec.provisionRequirements.arbiterAgents"),
         (has(&spec.others, "ignitionEndpoint"), "spec.ignitionEndpoint"),
@@ -46,6 +50,11 @@ pub(super) fn in_site(site: &Site) -> Vec<String> {
         let set = fields.filter(|field| has(&infra_env.spec.others, field));
         asked.extend(set.map(|field| format!("spec.{field} of infraenv/{}", infra_env.name_any())));
     }
+    // The built-in templates pass this over, so only the instance has it.
+    let encrypted = site.instances.iter().filter(|each| {
+        each.spec.disk_encryption.as_ref().is_some_and(|own| !["", "none"].contains(&&*own.kind))
+    });
+    asked.extend(encrypted.map(|each| format!("spec.diskEncryption of clusterinstance/{}", each.name_any())));
     let with_arguments =
         site.free_hosts().filter(|host| !["", "[]"].contains(&for_agent(host, "installer-args")));
     asked.extend(

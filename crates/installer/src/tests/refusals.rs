@@ -1,3 +1,4 @@
+use drover_api::site::ClusterInstance;
 use drover_host_protocol::{Area, SEED_FILE, Seed};
 
 use super::*;
@@ -29,17 +30,27 @@ fn each_setting_of_a_cluster_is_honoured_or_refused_by_name() {
         (three(json!({})), "need apiVIPs"),
         (three(json!({"apiVIP": "198.51.100.1"})), "the VIP 198.51.100.1 is not in a machineNetwork"),
         (three(json!({"apiVIP": "192.0.2.100", "ingressVIP": "192.0.2.100"})), "both the API and ingress"),
+        (three(json!({"apiVIP": "192.0.2.255"})), "the first or last address of 192.0.2.0/24"),
         (three(json!({"apiVIP": "near"})), "`near` is not an address"),
         (three(json!({"apiVIP": "192.0.2.100", "platformType": "None"})), "there are no VIPs"),
         (spec(json!({"provisionRequirements": {"controlPlaneAgents": 2}})), "must be 1, 3, 4 or 5"),
         (spec(json!({"diskEncryption": {"enableOn": "all"}})), "spec.diskEncryption"),
         (spec(json!({"diskEncryption": {"enableOn": "none"}})), ""),
+        (json!({"metadata": {"annotations": {"drover.dev/unapplied-disk-encryption": "nbde"}}}), "its SiteConfig's diskEncryption"),
+        (spec(json!({"sshPublicKey": "# Two\nssh-ed25519 AAAA a\n\nno-pty ecdsa-sha2-nistp256 AAAA"})), ""),
+        (spec(json!({"sshPublicKey": "ssh-rsa AAAA\nssh-rsa ..."})), "line 2 of spec.sshPublicKey is not a public SSH key"),
+        (spec(json!({"proxy": {"httpProxy": "http://a:b@proxy.example:3128", "httpsProxy": "https://[2001:db8::1]/"}})), ""),
+        (spec(json!({"proxy": {"httpsProxy": "proxy.example:3128"}})), "httpsProxy is not an http or https URL"),
         (spec(json!({"platformType": "VSphere"})), "platformType"),
         (networking(json!({"networkType": "OVNKubernetes"})), "drover.dev/own-network-for=OVNKubernetes"),
         (networking(json!({"networkType": "OpenShiftSDN"})), ""),
         (networking(json!({"networkType": "Calico"})), "needs extra manifests"),
         (networking(json!({"serviceNetwork": ["10.128.0.0/16"]})), "10.128.0.0/14 and 10.128.0.0/16 overlap"),
         (networking(json!({"serviceNetwork": ["fd02::/112"]})), "one range for each family"),
+        (networking(json!({"serviceNetwork": ["172.16.0.0/12"]})), ""),
+        (networking(json!({"serviceNetwork": ["172.0.0.0/11"]})), "a prefix from /12 to /28"),
+        (networking(json!({"serviceNetwork": ["172.30.0.0/29"]})), "a prefix from /12 to /28"),
+        (networking(json!({"serviceNetwork": ["fd02::/64"]})), "a prefix from /108 to /124"),
         (networking(json!({"serviceNetwork": ["172.30.0.1/16"]})), "is not a range"),
         (networking(json!({"clusterNetwork": [{"cidr": "10.128.0.0/14", "hostPrefix": 300}]})), "from 14 to 30"),
         (overrides(json!({"networking": {"networkType": "OVNKubernetes"}})), "does not have the networkType"),
@@ -50,6 +61,32 @@ fn each_setting_of_a_cluster_is_honoured_or_refused_by_name() {
     ];
     for (patch, part) in table {
         assert_refused(blueprint(&site(patch), ""), part);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn what_an_infra_env_would_give_its_hosts_is_checked_before_any_boot() {
+    let bundle = "# Ours\n-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+    let table = [
+        (json!({"additionalTrustBundle": bundle, "additionalNTPSources": ["NTP.example, 192.0.2.1,"]}), ""),
+        (json!({"additionalTrustBundle": "junk"}), "infraenv/east: spec.additionalTrustBundle is not certificates"),
+        (json!({"additionalNTPSources": ["a b"]}), "`a b` cannot be a time server"),
+        (json!({"sshAuthorizedKey": "not a key"}), "line 1 of spec.sshAuthorizedKey"),
+        (json!({"proxy": {"httpProxy": "proxy.example 3128"}}), "infraenv/east: spec.proxy.httpProxy"),
+    ];
+    for (spec, part) in table {
+        let infra_env = object("east", json!({"spec": {"pullSecretRef": {"name": "pull"}}}), json!({"spec": spec}));
+        assert_refused(blueprint(&Site { infra_envs: vec![infra_env], ..site(json!({})) }, ""), part);
+    }
+}
+
+#[test]
+fn an_instance_that_asks_for_encryption_is_not_installed_without_it() {
+    for (kind, part) in [("none", ""), ("tpm2", "spec.diskEncryption of clusterinstance/east")] {
+        let mut instance = ClusterInstance::new("east", Default::default());
+        instance.spec.disk_encryption = serde_json::from_value(json!({"type": kind})).unwrap();
+        assert_refused(blueprint(&Site { instances: vec![instance.into()], ..site(json!({})) }, ""), part);
     }
 }
 

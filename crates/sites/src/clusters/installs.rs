@@ -33,8 +33,8 @@ const NO_AGENTS: &str =
     "only an AgentClusterInstall can be installed; if this cluster already runs, `drover adopt` brings it in";
 pub(super) const INSTALLED: &str = "the cluster is installed";
 
-/// The reason why a ClusterDeployment whose installation has failed is not `Provisioned`.
-pub(super) const STOPPED: &str = "ProvisionStopped";
+/// The reason why a ClusterDeployment whose installation has failed or is refused is not `Provisioned`.
+pub(crate) const STOPPED: &str = "ProvisionStopped";
 
 const BY_AGENTS: &str = "AgentClusterInstall";
 
@@ -171,9 +171,10 @@ fn of_deployment(
     if !deployment.spec.installed {
         let is_by_agents =
             deployment.spec.cluster_install_ref.as_ref().is_some_and(|own| own.kind == BY_AGENTS);
+        let is_refused = find(of_install, "SpecSynced").is_some_and(|told| told.status == "False");
         let (reason, message) = match find(of_install, "Completed") {
             Some(told) if told.reason == UNSUPPORTED => (UNSUPPORTED, &*told.message),
-            Some(told) if told.reason == "InstallationFailed" => (STOPPED, &*told.message),
+            Some(told) if told.reason == "InstallationFailed" || is_refused => (STOPPED, &*told.message),
             Some(told) => ("Provisioning", &*told.message),
             None if is_by_agents => ("Initialized", "it waits for its AgentClusterInstall"),
             None => (UNSUPPORTED, NO_AGENTS),
@@ -223,6 +224,20 @@ mod tests {
 
     use super::*;
     use crate::health::assess;
+
+    #[test]
+    fn a_deployment_is_degraded_for_as_long_as_its_installation_is_refused() {
+        let spec = json!({"clusterName": "", "baseDomain": "", "platform": {}});
+        let mut deployment = ClusterDeployment::new("east", serde_json::from_value(spec).unwrap());
+        for (is_synced, health) in [(false, Health::Degraded), (true, Health::Progressing)] {
+            let (mut told, now) = (Vec::new(), Timestamp::UNIX_EPOCH);
+            set(&mut told, "SpecSynced", Some(is_synced), "", "", now);
+            set(&mut told, "Completed", Some(false), "InstallationNotStarted", "the cause", now);
+            deployment.status = Some(of_deployment(&deployment, false, None, &told, now));
+            let found = assess(&json!(deployment)).unwrap();
+            assert!(found.0 == health && found.1.ends_with("the cause"), "{found:?}");
+        }
+    }
 
     #[test]
     fn a_deployment_says_that_it_is_not_installed_or_which_secret_it_lacks_and_says_it_once() {

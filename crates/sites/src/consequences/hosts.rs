@@ -134,7 +134,10 @@ impl Host {
             [_, ..] => self.say(Effect::Nothing, "registered, and left as it is"),
             [] if self.hardware().any(|each| freed.contains(&each)) => self
                 .say(Effect::Wipe, "the hub has had this machine under another name, and installs it again"),
-            [] => self.say(Effect::Create, "installed, over whatever is on its disk"),
+            [] => self.say(
+                Effect::Create,
+                "installed; drover holds a disk that is not blank, and OpenShift erases it",
+            ),
         }
     }
 

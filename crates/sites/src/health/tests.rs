@@ -74,6 +74,7 @@ fn an_installation_says_what_it_waits_for_or_why_it_failed() {
         (NONE, status("SpecSynced=False=InputError"), Degraded, "InputError"),
         (NONE, status("Stopped=True=InstallationCancelled"), Degraded, "Cancelled"),
         (json!({"holdInstallation": true}), status("Completed=False=InstallationOnHold"), Paused, ""),
+        (json!({"holdInstallation": true}), status("RequirementsMet=False=InsufficientAgents"), Paused, "InsufficientAgents"),
     ]);
     check("extensions.hive.openshift.io", "ImageClusterInstall", &[
         (NONE, status("RequirementsMet=False=HostValidationPending"), Progressing, "Pending"),

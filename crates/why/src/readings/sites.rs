@@ -38,7 +38,12 @@ pub(crate) fn deployment(scene: &Scene<'_>, deployment: &Value) -> Reading {
 }
 
 pub(crate) fn installation(scene: &Scene<'_>, installation: &Value) -> Reading {
-    let advice = "If the cluster is running already, `drover adopt` brings it in with no reinstall.";
+    let advice = match installation["spec"]["holdInstallation"] == true {
+        true => {
+            "Turn holdInstallation off to install it. If it is running already, `drover adopt` brings it in."
+        }
+        false => "If the cluster is running already, `drover adopt` brings it in with no reinstall.",
+    };
     scene.verdict(installation).or_look(advice, |reading| {
         follow_all(scene, reading, namespace(installation), &["InfraEnv", "Agent", "BareMetalHost"])
     })

@@ -67,6 +67,7 @@ fn sites_of_one_and_three_nodes_go_from_a_commit_to_compliant_through_a_failure_
 fn openshift_payload(hub: &Hub, server: &SimulatedServer) {
     hub.add("shift", &site("shift", "openshift", json!({"nodes": [server.node("master")]})));
     hub.kubectl().until_condition("-n shift agentclusterinstall/shift", "SpecSynced", "False", "OpenShift");
+    hub.kubectl().until_condition("-n shift clusterdeployment/shift", "Provisioned", "False", "OpenShift");
     let state = || {
         hub.kubectl().get("-n shift baremetalhost/shift.example")["status"]["provisioning"]["state"].take()
     };
@@ -248,4 +249,7 @@ fn assert_installed(hub: &Hub, site: &str, server: &SimulatedServer, role: &str)
         [role, &hardware.name, SSH_KEY]
     );
     assert_has(&read("etc/cni/net.d/50-drover.conflist"), ".0/23");
+    if role == "master" {
+        assert_has(&read("etc/kubernetes/manifests/kube-apiserver.yaml"), "failureThreshold: 20");
+    }
 }
