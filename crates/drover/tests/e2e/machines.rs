@@ -185,3 +185,20 @@ fn a_blocked_drain_names_every_budget_of_its_pod_and_ends_at_the_timeout_of_its_
         condition(&change.object, "Drained")["reason"] == "DrainTimeout"
     });
 }
+
+#[test]
+fn a_set_that_is_listed_in_several_pages_gets_no_machine_too_many() {
+    let mut set = machine_set("wide", 210);
+    // No provider knows this kind, so the machines cost nothing.
+    set["spec"]["template"]["spec"]["providerSpec"]["value"]["kind"] = "OtherProviderConfig".into();
+    let fleet = Fleet::of(&[machine_set("worker", 0)]);
+    let kubectl = &fleet.kubectl;
+    kubectl.create(&[set]);
+    until(|| kubectl.get("machineset/wide"), |set| set["status"]["replicas"] == 210);
+    let start = kubectl.revision();
+
+    kubectl.run("scale machineset/wide --replicas=211");
+    until(|| kubectl.get("machineset/wide"), |set| set["status"]["replicas"] == 211);
+    let changes = kubectl.changes_since(start, "machines");
+    assert_eq!(changes.iter().filter(|change| change.kind == "ADDED").count(), 1);
+}

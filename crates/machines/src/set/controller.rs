@@ -27,6 +27,7 @@ use crate::facts::{MOST_NAMED, controller_of, live_nodes, node_name};
 use crate::machine::machine_of;
 
 const SETS_AT_ONCE: usize = 4;
+const MACHINES_PER_PAGE: u32 = 200;
 
 /// Enough to keep etcd's writes batched. More only queues at the API server.
 const REQUESTS_AT_ONCE: usize = 16;
@@ -95,10 +96,8 @@ impl Controller {
         }
 
         // The set is read last: a machine that its deletion removed must not be missed while it looks alive.
-        let matching = ListParams::default().labels(&decision.status.label_selector);
-        let machines =
-            Api::<Machine>::namespaced(self.cluster.client(), &key.namespace).list(&matching).await;
-        let machines = machines.step(|| format!("list the machines of machineset/{}", key.name))?.items;
+        let machines = self.live_machines(&key.namespace, &decision.status.label_selector).await;
+        let machines = machines.step(|| format!("list the machines of machineset/{}", key.name))?;
         let sets = Api::<MachineSet>::namespaced(self.cluster.client(), &key.namespace);
         let live = sets.get_opt(&key.name).await.step(|| format!("read machineset/{}", key.name))?;
         let Some(set) = live.filter(|live| live.spec.selector == set.spec.selector) else {
@@ -120,6 +119,22 @@ impl Controller {
         }
         let next = self.report(&set, decision).await?;
         outcome.map(|()| next)
+    }
+
+    /// The pages are of one moment. Managed fields are most of a Machine in memory, so each page loses them at once.
+    async fn live_machines(&self, namespace: &str, selector: &str) -> kube::Result<Vec<Machine>> {
+        let api = Api::<Machine>::namespaced(self.cluster.client(), namespace);
+        let mut asked = ListParams::default().labels(selector).limit(MACHINES_PER_PAGE);
+        let mut machines = Vec::new();
+        loop {
+            let mut page = api.list(&asked).await?;
+            page.items.iter_mut().for_each(|machine| machine.metadata.managed_fields = None);
+            machines.append(&mut page.items);
+            asked.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if asked.continue_token.is_none() {
+                return Ok(machines);
+            }
+        }
     }
 
     async fn report(&self, set: &MachineSet, decision: Decision<'_>) -> Result<Next, Error> {
