@@ -62,6 +62,11 @@ impl From<drover_image::Error> for Error {
 }
 
 impl Error {
+    /// Whether the registry was not asked, since only this machine may be dialled.
+    pub fn is_confined(&self) -> bool {
+        matches!(self, Self::Image(error) if error.fault.is_confined())
+    }
+
     /// Whether this is a refusal, which trying again does not change. An image or a login that is missing may yet
     /// appear, and what arrived damaged may arrive whole.
     pub fn is_lasting(&self) -> bool {

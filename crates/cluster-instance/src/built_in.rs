@@ -40,8 +40,12 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 /// Warnings for security settings that the built-in sets, which generated `kinds`, pass over.
 pub(crate) fn unread_fields(site: &Site, kinds: &BTreeSet<(String, String)>) -> Vec<Finding> {
     let takes_bundle = kinds.iter().any(|(_, kind)| kind == "ImageClusterInstall" || kind == "HostedCluster");
+    let encryption = &site.spec["diskEncryption"];
     let fields = [
-        ("diskEncryption", !matches!(text(&site.spec["diskEncryption"]["type"]), "" | "none")),
+        (
+            "diskEncryption",
+            !matches!(text(&encryption["type"]), "" | "none") || encryption["tang"][0].is_object(),
+        ),
         ("caBundleRef", site.spec["caBundleRef"].is_object() && !takes_bundle),
     ];
     let warn = |field| {
@@ -51,7 +55,8 @@ pub(crate) fn unread_fields(site: &Site, kinds: &BTreeSet<(String, String)>) -> 
         )
         .help("read it in a template of your own, or set it with `extraManifestsRefs`")
     };
-    fields.into_iter().filter(|(_, is_unread)| *is_unread).map(|(field, _)| warn(field)).collect()
+    let unread = fields.into_iter().filter(|(_, is_unread)| *is_unread).map(|(field, _)| warn(field));
+    unread.chain(crate::install_config::replaced_network_type(&site.spec)).collect()
 }
 
 /// What a set is built from.

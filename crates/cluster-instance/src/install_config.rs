@@ -1,9 +1,21 @@
 //! The overrides that the installer gets: the user's, with the network type and CPU partitioning.
 
+use drover_manifest::{FieldPath, Finding};
 use drover_template::go_json;
 use serde_json::{Map, Value, json};
 
 use crate::site::text;
+
+/// A warning, if [`overrides`] drops a network type that the user has written.
+pub(crate) fn replaced_network_type(spec: &Value) -> Option<Finding> {
+    let given: Value = text(&spec["installConfigOverrides"]).parse().ok()?;
+    let own = text(&spec["networkType"]);
+    (given["networking"]["networkType"].as_str()? != own).then(|| {
+        let at = FieldPath::of(&["spec", "installConfigOverrides"]);
+        Finding::warning(at, format!("its `networkType` is replaced by {own}"))
+            .help("another plugin needs a template of your own")
+    })
+}
 
 /// The JSON text, or nothing where the operator cannot combine its parts.
 pub(crate) fn overrides(spec: &Value) -> Option<String> {

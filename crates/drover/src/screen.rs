@@ -98,6 +98,12 @@ pub fn headline(summary: &Summary, colour: bool) -> String {
     let clusters = Some((summary.clusters.len(), "cluster")).filter(|(count, _)| *count > 0);
     let parts = Vec::from_iter(parts.into_iter().chain(clusters).map(|(count, noun)| counted(count, noun)))
         .join(", ");
+    // A site may take an hour, so the verdict does not wait for it.
+    let coming = match summary.clusters.iter().filter(|row| row.verdict.health == Health::Progressing).count()
+    {
+        0 => String::new(),
+        count => format!(" ({count} not ready yet)"),
+    };
     let source =
         summary.source.as_ref().map(|source| format!(", from {}", tamed(&source.path))).unwrap_or_default();
     let degraded = summary.verdicts().filter(|(_, verdict)| verdict.health == Health::Degraded);
@@ -105,7 +111,7 @@ pub fn headline(summary: &Summary, colour: bool) -> String {
         none if none.is_empty() => none,
         culprits => format!("{culprits}. In all: "),
     };
-    format!("{}: {lead}{parts}{source}\n", style(summary.health).paint(verdict, colour))
+    format!("{}: {lead}{parts}{coming}{source}\n", style(summary.health).paint(verdict, colour))
 }
 
 pub fn style(health: Health) -> Style {

@@ -43,8 +43,13 @@ impl Blueprint {
             faults.push("spec.provisionRequirements.controlPlaneAgents must be 1, 3, 4 or 5".to_owned());
         }
         let workers = usize::try_from(needed.worker_agents.unwrap_or_default()).unwrap_or_default();
-        let networks = Networks::of(site, image_set, &mut faults);
         let (manifests, configs) = read_manifests(maps, &mut faults);
+        let networks = Networks::of(site, image_set, &manifests, &mut faults);
+        for infra_env in &site.infra_envs {
+            let outcome =
+                ignition::assemble(None, &infra_env.spec.ignition_config_override, &Seed::default());
+            faults.extend(outcome.err().map(|fault| format!("infraenv/{}: {fault}", infra_env.name_any())));
+        }
         let [master_boot, worker_boot] = [MASTER, WORKER].map(|role| {
             let boot =
                 first_boot(role, &configs).and_then(|(rendered, boot)| ignition::of_role(&rendered, boot));

@@ -81,8 +81,11 @@ pub(crate) fn objects(
         }
     }
     if let Some(kind) = unapplied {
-        let finding = Finding::warning(at.key("diskEncryption"), "no extra manifest encrypts a disk");
-        job.report(finding.help("add the reference's `disk-encryption.yaml.tmpl`, or remove this"));
+        // An unknown type has had its warning.
+        if ["nbde", "tpm2"].contains(&kind) {
+            let finding = Finding::warning(at.key("diskEncryption"), "no extra manifest encrypts a disk");
+            job.report(finding.help("add the reference's `disk-encryption.yaml.tmpl`, or remove this"));
+        }
         let install = objects.iter_mut().find(|object| object["kind"] == Kind::AgentClusterInstall.name());
         if let Some(annotations) = install.and_then(annotations_of) {
             annotations.insert(UNAPPLIED_ENCRYPTION.to_owned(), kind.into());
@@ -91,9 +94,14 @@ pub(crate) fn objects(
     objects
 }
 
-/// The type of encryption that a cluster asks for, unless a manifest has a LUKS volume.
+/// The type of encryption that a cluster asks for, however it is misspelt, unless a manifest has a LUKS volume.
 fn unapplied_encryption<'a>(cluster: &'a Cluster, manifests: &Manifests) -> Option<&'a str> {
-    let kind = Some(cluster.disk_encryption.kind.as_str()).filter(|kind| ["nbde", "tpm2"].contains(kind))?;
+    let asked = &cluster.disk_encryption;
+    let kind = match asked.kind.as_str() {
+        "" | "none" if asked.tang.as_ref().is_some_and(|servers| !servers.is_empty()) => "nbde",
+        "" | "none" => return None,
+        kind => kind,
+    };
     let is_applied =
         manifests.values().any(|each| each.value.pointer("/spec/config/storage/luks/0").is_some());
     (!is_applied).then_some(kind)

@@ -58,6 +58,12 @@ fn cluster(cluster: &Cluster, at: &FieldPath, findings: &mut Vec<Finding>) {
         finding.message += ", so no disk is encrypted";
         findings.push(lesser(finding));
     }
+    let overrides: serde_json::Value = cluster.install_config_overrides.parse().unwrap_or_default();
+    if overrides["networking"]["networkType"].as_str().is_some_and(|own| own != cluster.network_type) {
+        let message = format!("its `networkType` is replaced by {}", printable(&cluster.network_type));
+        let finding = Finding::warning(at.key("installConfigOverrides"), message);
+        findings.push(finding.help("set the cluster's own `networkType`"));
+    }
     findings.extend(not_json(at, "ignitionConfigOverride", &cluster.ignition_config_override));
     if cluster.extra_manifests.search_paths.is_some() && !cluster.extra_manifest_path.is_empty() {
         let finding =

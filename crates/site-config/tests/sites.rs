@@ -128,8 +128,9 @@ fn the_install_config_joins_the_network_type_the_partitioning_and_the_users_own(
             r#"{"cpuPartitioningMode":"AllNodes","networking":{"a":"\u003c","networkType":"OVNKubernetes"}}"#,
         ),
     ] {
+        let warnings = Vec::from_iter(own.contains("networkType").then_some("is replaced by OVNKubernetes"));
         let outcome =
-            cluster(json!({"installConfigOverrides": own, "cpuPartitioningMode": mode}), &[]).says(&[]);
+            cluster(json!({"installConfigOverrides": own, "cpuPartitioningMode": mode}), &[]).says(&warnings);
         let annotations = &outcome.all("AgentClusterInstall")[0]["metadata"]["annotations"];
         assert_eq!(annotations["agent-install.openshift.io/install-config-overrides"], expected);
     }
@@ -291,10 +292,20 @@ fn encryption_that_no_manifest_brings_is_warned_of_and_marked_for_the_hub() {
         mark(cluster(fields.clone(), &[]).says(&["Warning: no extra manifest encrypts a disk"])),
         "tpm2"
     );
+    let misspelt = cluster(json!({"diskEncryption": {"type": "NBDE"}}), &[]);
+    assert_eq!(mark(misspelt.says(&["so no disk is encrypted"])), "NBDE");
+    let untyped = cluster(json!({"diskEncryption": {"tang": [{"url": "http://tang.example"}]}}), &[]);
+    assert_eq!(mark(untyped.says(&["no extra manifest encrypts"])), "nbde");
     let config =
         "{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig, metadata: {name: luks},
         spec: {config: {ignition: {version: 3.2.0}, storage: {luks: [{name: root, device: /dev/sda4}]}}}}";
     assert_eq!(mark(cluster(fields, &[("extra-manifest/luks.yaml", config)]).says(&[])), Value::Null);
+}
+
+#[test]
+fn a_network_type_in_the_overrides_that_is_the_clusters_own_needs_no_warning() {
+    let overrides = r#"{"networking": {"networkType": "Calico"}}"#;
+    cluster(json!({"installConfigOverrides": overrides, "networkType": "Calico"}), &[]).says(&[]);
 }
 
 #[test]

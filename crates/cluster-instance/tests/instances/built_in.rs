@@ -41,6 +41,14 @@ fn a_host_reference_moves_the_nodes_objects() {
 }
 
 #[test]
+fn a_replaced_network_type_and_tang_servers_with_no_type_are_warned_of() {
+    let overrides = r#"installConfigOverrides: '{"networking": {"networkType": "Calico"}}'"#;
+    expand(&instance(&[overrides], &[])).says(&["is replaced by OVNKubernetes"]);
+    let tang = "diskEncryption: {tang: [{url: 'http://tang.example'}]}";
+    expand(&instance(&[tang], &[])).says(&["ignore `diskEncryption`"]);
+}
+
+#[test]
 fn install_overrides_gain_the_network_type_and_partitioning() {
     let cases: [(&[&str], _); 3] = [
         (&[], Some(r#"{"networking":{"networkType":"OVNKubernetes"}}"#)),

@@ -3,6 +3,7 @@
 mod adopt;
 mod import;
 mod instances;
+mod rehearsal;
 
 use std::fs;
 use std::net::TcpListener;

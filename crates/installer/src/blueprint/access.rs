@@ -20,7 +20,7 @@ pub(super) fn in_site(site: &Site) -> Vec<String> {
     );
     for infra_env in &site.infra_envs {
         let (spec, bundle) = (&infra_env.spec, seed::trust_bundle(infra_env));
-        let is_host = |name: &str| is_subdomain(&name.to_ascii_lowercase()) || name.parse::<IpAddr>().is_ok();
+
         let servers = seed::time_servers(infra_env).into_iter().filter(|name| !is_host(name));
         let own = key_fault("sshAuthorizedKey", &spec.ssh_authorized_key)
             .into_iter()
@@ -34,12 +34,28 @@ pub(super) fn in_site(site: &Site) -> Vec<String> {
     faults
 }
 
+fn is_host(text: &str) -> bool {
+    let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+    let is_numeric = name.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit());
+    text.parse::<IpAddr>().is_ok() || (is_subdomain(&name) && !is_numeric)
+}
+
+/// A key is its type and then its numbers, each after its length (RFC 4253).
+fn is_whole_key(kind: &str, mut bytes: &[u8]) -> bool {
+    let mut parts = Vec::new();
+    while let Some((length, rest)) = bytes.split_first_chunk()
+        && let Some((part, rest)) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)
+    {
+        parts.push(part);
+        bytes = rest;
+    }
+    bytes.is_empty() && matches!(parts[..], [first, _, ..] if first == kind.as_bytes())
+}
+
 /// A line may begin with options, so the key is looked for anywhere in it.
 fn key_fault(field: &str, text: &str) -> Option<String> {
-    let is_key = |pair: &[&str]| {
-        ["ssh-", "ecdsa-", "sk-"].iter().any(|start| pair[0].starts_with(start))
-            && BASE64_STANDARD.decode(pair[1]).is_ok()
-    };
+    let is_key =
+        |pair: &[&str]| BASE64_STANDARD.decode(pair[1]).is_ok_and(|bytes| is_whole_key(pair[0], &bytes));
     let is_sound = |line: &str| {
         line.is_empty()
             || line.starts_with('#')
@@ -51,14 +67,23 @@ fn key_fault(field: &str, text: &str) -> Option<String> {
 
 fn proxy_faults(proxy: Option<&Proxy>) -> impl Iterator<Item = String> {
     let is_url = |text: &str| {
-        let url = text.parse::<http::Uri>();
-        url.is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.host() > Some(""))
+        let Ok(url) = text.parse::<http::Uri>() else { return false };
+        let (Some(authority), Some(host)) = (url.authority(), url.host()) else { return false };
+        let has_sound_port = url.port().is_some() || authority.as_str().ends_with(host);
+        matches!(url.scheme_str(), Some("http" | "https")) && !host.is_empty() && has_sound_port
     };
+    let is_exception = |text: &str| {
+        text.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:/*[]".contains(&byte))
+    };
+    let exceptions = proxy.filter(|own| !own.no_proxy.split(',').all(is_exception));
     let given =
         proxy.into_iter().flat_map(|own| [("httpProxy", &own.http_proxy), ("httpsProxy", &own.https_proxy)]);
     given
         .filter(move |(_, url)| !url.is_empty() && !is_url(url))
         .map(|(field, _)| format!("spec.proxy.{field} is not an http or https URL"))
+        .chain(
+            exceptions.map(|_| "spec.proxy.noProxy is not names and ranges with commas between".to_owned()),
+        )
 }
 
 fn is_bundle(text: &str) -> bool {

@@ -7,6 +7,7 @@ use drover_host_protocol::{ClusterPlan, PodNetwork};
 use drover_manifest::{is_subdomain, printable};
 use ipnet::IpNet;
 use kube::ResourceExt;
+use serde_json::Value;
 
 use super::unsupported::overrides;
 use crate::site::Site;
@@ -34,7 +35,12 @@ pub(crate) struct Networks {
 }
 
 impl Networks {
-    pub(super) fn of(site: &Site, image_set: &ClusterImageSet, faults: &mut Vec<String>) -> Self {
+    pub(super) fn of(
+        site: &Site,
+        image_set: &ClusterImageSet,
+        manifests: &[Value],
+        faults: &mut Vec<String>,
+    ) -> Self {
         let (spec, cluster) = (&site.install.spec, &site.deployment.spec);
         let given = &spec.networking;
         let mut shares: Vec<_> = given
@@ -98,7 +104,7 @@ impl Networks {
             ingress_vips,
             pod_networks,
             service_networks: services.iter().map(IpNet::to_string).collect(),
-            has_own_network: has_own_network(site, image_set, faults),
+            has_own_network: has_own_network(site, image_set, manifests, faults),
         };
         let networks = Self { plan, machines, pods, services };
         networks.cross_check(faults);
@@ -167,7 +173,12 @@ fn addresses(field: &str, list: &[String], single: &str, faults: &mut Vec<String
     written.filter_map(parse).collect()
 }
 
-fn has_own_network(site: &Site, image_set: &ClusterImageSet, faults: &mut Vec<String>) -> bool {
+fn has_own_network(
+    site: &Site,
+    image_set: &ClusterImageSet,
+    manifests: &[Value],
+    faults: &mut Vec<String>,
+) -> bool {
     let (spec, overrides) = (&site.install.spec, overrides(site));
     let kind = overrides["networking"]["networkType"].as_str().unwrap_or(&spec.networking.network_type);
     let accepted = image_set.annotations().get(OWN_NETWORK_FOR).map_or("", String::as_str);
@@ -175,12 +186,18 @@ fn has_own_network(site: &Site, image_set: &ClusterImageSet, faults: &mut Vec<St
         return true;
     }
     let (kind, set) = (printable(kind), image_set.name_any());
-    let has_manifests = spec.manifests_config_map_ref.is_some() || !spec.manifests_config_map_refs.is_empty();
+    // Nearly every site has node configuration, and only a plugin with no pods could come by that.
+    let is_node_configuration = |each: &Value| {
+        each["apiVersion"].as_str().is_some_and(|own| own.starts_with("machineconfiguration."))
+    };
+    let has_manifests = manifests.iter().any(|each| kind == "None" || !is_node_configuration(each));
     if ["OVNKubernetes", "OpenShiftSDN"].contains(&&*kind) {
         faults.push(format!(
             "a host image does not have the networkType {kind}; to accept its own bridge network, which enforces no \
              NetworkPolicy, annotate clusterimageset/{set} with {OWN_NETWORK_FOR}={kind}"
         ));
+    } else if !["Calico", "Cilium", "CiscoACI", "None"].contains(&&*kind) {
+        faults.push(format!("the networkType `{kind}` is unknown; for a plugin of your own, write None"));
     } else if !has_manifests {
         faults.push(format!("the networkType {kind} needs extra manifests that install a network plugin"));
     }

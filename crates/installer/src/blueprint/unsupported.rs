@@ -52,7 +52,8 @@ pub(super) fn in_site(site: &Site) -> Vec<String> {
     }
     // The built-in templates pass this over, so only the instance has it.
     let encrypted = site.instances.iter().filter(|each| {
-        each.spec.disk_encryption.as_ref().is_some_and(|own| !["", "none"].contains(&&*own.kind))
+        let asked = each.spec.disk_encryption.as_ref();
+        asked.is_some_and(|own| !["", "none"].contains(&&*own.kind) || has(&own.others, "tang"))
     });
     asked.extend(encrypted.map(|each| format!("spec.diskEncryption of clusterinstance/{}", each.name_any())));
     let with_arguments =

@@ -22,6 +22,8 @@ use crate::{ignition, keys, seed, stock};
 
 const FAULTS_SHOWN: usize = 20;
 const TOKEN_BYTES: usize = 32;
+const NOT_READ: &str =
+    "its settings are accepted; its image is not read, since this hub reaches only its own machine";
 
 /// After a registry has failed, and after it has shown an image that is of no use, whose tag may yet move.
 const REGISTRY_RETRY: Duration = Duration::from_secs(15);
@@ -58,12 +60,6 @@ impl Pass<'_> {
         let Some(first) = site.infra_envs.first() else {
             return Err(Stop::Lacking("no InfraEnv in its namespace names its ClusterDeployment".to_owned()));
         };
-        let secrets = site.infra_envs.iter().map(|each| &each.spec.pull_secret_ref);
-        for named in secrets.chain(&site.deployment.spec.pull_secret_ref) {
-            if outlines::<Secret>(&self.hub.cluster).get(&self.key(&named.name)).is_none() {
-                return Err(Stop::Lacking(format!("there is no pull secret {}", printable(&named.name))));
-            }
-        }
         let spec = &site.install.spec;
         let single =
             spec.manifests_config_map_ref.iter().filter(|_| spec.manifests_config_map_refs.is_empty());
@@ -79,6 +75,13 @@ impl Pass<'_> {
             Ok(blueprint) if faults.is_empty() => blueprint,
             outcome => return Err(refused([outcome.err().unwrap_or_default(), faults].concat())),
         };
+        // This comes after the settings, so that a rehearsal hears of their faults with no credential.
+        let secrets = site.infra_envs.iter().map(|each| &each.spec.pull_secret_ref);
+        for named in secrets.chain(&site.deployment.spec.pull_secret_ref) {
+            if outlines::<Secret>(&self.hub.cluster).get(&self.key(&named.name)).is_none() {
+                return Err(Stop::Lacking(format!("there is no pull secret {}", printable(&named.name))));
+            }
+        }
 
         let (source, image) = match begun {
             Some((source, image)) => (source.to_owned(), image.clone()),
@@ -154,9 +157,11 @@ impl Pass<'_> {
         } else {
             REFUSAL_RETRY
         });
-        outcome.map_err(
-            |error| if error.is_lasting() { Stop::Refused } else { Stop::Lacking }(error.to_string()),
-        )
+        outcome.map_err(|error| match error {
+            _ if error.is_confined() => Stop::Lacking(NOT_READ.to_owned()),
+            _ if error.is_lasting() => Stop::Refused(error.to_string()),
+            _ => Stop::Lacking(error.to_string()),
+        })
     }
 
     /// Stores what the server needs for this InfraEnv.

@@ -7,6 +7,9 @@ use crate::ignition;
 
 const OVERRIDES: &str = "agent-install.openshift.io/install-config-overrides";
 
+/// A type and one number, which is all that the check looks for.
+const KEY: &str = "AAAAB3NzaC1yc2EAAAABIw==";
+
 #[track_caller]
 fn assert_refused(outcome: Result<Blueprint, Vec<String>>, part: &str) {
     let faults = outcome.err().unwrap_or_default().join("; ");
@@ -37,8 +40,13 @@ fn each_setting_of_a_cluster_is_honoured_or_refused_by_name() {
         (spec(json!({"diskEncryption": {"enableOn": "all"}})), "spec.diskEncryption"),
         (spec(json!({"diskEncryption": {"enableOn": "none"}})), ""),
         (json!({"metadata": {"annotations": {"drover.dev/unapplied-disk-encryption": "nbde"}}}), "its SiteConfig's diskEncryption"),
-        (spec(json!({"sshPublicKey": "# Two\nssh-ed25519 AAAA a\n\nno-pty ecdsa-sha2-nistp256 AAAA"})), ""),
-        (spec(json!({"sshPublicKey": "ssh-rsa AAAA\nssh-rsa ..."})), "line 2 of spec.sshPublicKey is not a public SSH key"),
+        (spec(json!({"sshPublicKey": format!("# Two\nssh-rsa {KEY} a\n\nno-pty ssh-rsa {KEY}")})), ""),
+        (spec(json!({"sshPublicKey": format!("ssh-rsa {KEY}\nssh-rsa ...")})), "line 2 of spec.sshPublicKey is not a public SSH key"),
+        (spec(json!({"sshPublicKey": format!("ssh-rsa {}", &KEY[..20])})), "line 1 of spec.sshPublicKey"),
+        (spec(json!({"sshPublicKey": format!("ssh-ed25519 {KEY}")})), "line 1 of spec.sshPublicKey"),
+        (spec(json!({"proxy": {"httpProxy": "http://proxy.example:99999"}})), "httpProxy is not"),
+        (spec(json!({"proxy": {"noProxy": ".example, 192.0.2.0/24,[2001:db8::1],*"}})), ""),
+        (spec(json!({"proxy": {"noProxy": "a.example b.example"}})), "noProxy is not"),
         (spec(json!({"proxy": {"httpProxy": "http://a:b@proxy.example:3128", "httpsProxy": "https://[2001:db8::1]/"}})), ""),
         (spec(json!({"proxy": {"httpsProxy": "proxy.example:3128"}})), "httpsProxy is not an http or https URL"),
         (spec(json!({"platformType": "VSphere"})), "platformType"),
@@ -55,6 +63,7 @@ fn each_setting_of_a_cluster_is_honoured_or_refused_by_name() {
         (networking(json!({"clusterNetwork": [{"cidr": "10.128.0.0/14", "hostPrefix": 300}]})), "from 14 to 30"),
         (overrides(json!({"networking": {"networkType": "OVNKubernetes"}})), "does not have the networkType"),
         (overrides(json!({"capabilities": {"baselineCapabilitySet": "None"}, "fips": false})), ""),
+        (overrides(json!({"networking": {"networkType": "OVNKubernets"}})), "`OVNKubernets` is unknown"),
         (overrides(json!({"fips": true})), "`fips`"),
         (overrides(json!({"cpuPartitioningMode": "AllNodes"})), "`cpuPartitioningMode`"),
         (overrides(json!([])), "is not a JSON object"),
@@ -69,7 +78,9 @@ fn each_setting_of_a_cluster_is_honoured_or_refused_by_name() {
 fn what_an_infra_env_would_give_its_hosts_is_checked_before_any_boot() {
     let bundle = "# Ours\n-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
     let table = [
-        (json!({"additionalTrustBundle": bundle, "additionalNTPSources": ["NTP.example, 192.0.2.1,"]}), ""),
+        (json!({"additionalTrustBundle": bundle, "additionalNTPSources": ["NTP.example., 192.0.2.1,"]}), ""),
+        (json!({"additionalNTPSources": ["192.0.2.300"]}), "cannot be a time server"),
+        (json!({"ignitionConfigOverride": "{"}), "infraenv/east: "),
         (json!({"additionalTrustBundle": "junk"}), "infraenv/east: spec.additionalTrustBundle is not certificates"),
         (json!({"additionalNTPSources": ["a b"]}), "`a b` cannot be a time server"),
         (json!({"sshAuthorizedKey": "not a key"}), "line 1 of spec.sshAuthorizedKey"),
@@ -83,10 +94,30 @@ fn what_an_infra_env_would_give_its_hosts_is_checked_before_any_boot() {
 
 #[test]
 fn an_instance_that_asks_for_encryption_is_not_installed_without_it() {
-    for (kind, part) in [("none", ""), ("tpm2", "spec.diskEncryption of clusterinstance/east")] {
+    let refusal = "spec.diskEncryption of clusterinstance/east";
+    let table = [
+        (json!({"type": "none", "tang": []}), ""),
+        (json!({"type": "tpm2"}), refusal),
+        (json!({"tang": [{"url": "http://tang.example"}]}), refusal),
+    ];
+    for (asked, part) in table {
         let mut instance = ClusterInstance::new("east", Default::default());
-        instance.spec.disk_encryption = serde_json::from_value(json!({"type": kind})).unwrap();
+        instance.spec.disk_encryption = serde_json::from_value(asked).unwrap();
         assert_refused(blueprint(&Site { instances: vec![instance.into()], ..site(json!({})) }, ""), part);
+    }
+}
+
+#[test]
+fn node_configuration_is_not_taken_for_a_named_network_plugin() {
+    let config =
+        "{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig, metadata: {name: a}}";
+    let plugin = "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: a}}";
+    let refusal = "needs extra manifests";
+    for (kind, manifests, part) in
+        [("Calico", config, refusal), ("Calico", plugin, ""), ("None", config, ""), ("None", "", refusal)]
+    {
+        let site = site(json!({"spec": {"networking": {"networkType": kind}}}));
+        assert_refused(blueprint(&site, manifests), part);
     }
 }
 

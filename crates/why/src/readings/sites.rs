@@ -38,14 +38,25 @@ pub(crate) fn deployment(scene: &Scene<'_>, deployment: &Value) -> Reading {
 }
 
 pub(crate) fn installation(scene: &Scene<'_>, installation: &Value) -> Reading {
-    let advice = match installation["spec"]["holdInstallation"] == true {
+    // Its InfraEnv and its hosts would only repeat a refusal.
+    if condition(installation, "SpecSynced", "False").is_some() {
+        let advice = "Correct the site in git. If it is running already, `drover adopt` brings it in.";
+        return scene.verdict(installation).or_look(advice, |_| {});
+    }
+    let is_on_hold = installation["spec"]["holdInstallation"] == true;
+    let advice = match is_on_hold {
         true => {
             "Turn holdInstallation off to install it. If it is running already, `drover adopt` brings it in."
         }
         false => "If the cluster is running already, `drover adopt` brings it in with no reinstall.",
     };
     scene.verdict(installation).or_look(advice, |reading| {
-        follow_all(scene, reading, namespace(installation), &["InfraEnv", "Agent", "BareMetalHost"])
+        let waits_only_for_hold = is_on_hold
+            && condition(installation, "Completed", "False")
+                .is_some_and(|own| own["reason"] == "InstallationOnHold");
+        if !waits_only_for_hold {
+            follow_all(scene, reading, namespace(installation), &["InfraEnv", "Agent", "BareMetalHost"]);
+        }
     })
 }
 

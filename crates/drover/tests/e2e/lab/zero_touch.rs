@@ -157,6 +157,7 @@ fn three_nodes(hub: &Hub, repaired: mpsc::Sender<()>) {
     servers[2].panel().cpus = 2;
     servers[2].cut_power();
     hub.until_it_says("trio", "holdInstallation");
+    assert_has(&hub.cluster.drover("why aci/trio -n trio").stdout, "Turn holdInstallation off");
     assert!(servers.iter().all(|server| server.hardware.read("sdb", SYSTEM) != hub.image.system));
 
     // The hub's copy of the image has rotted.
