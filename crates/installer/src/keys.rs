@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use serde_json::json;
 
@@ -33,6 +33,11 @@ pub(crate) fn random_uuid() -> Result<String, String> {
     Ok(format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..]))
 }
 
+/// On the curve that hosts give kubeadm for the other keys, which is not rcgen's default.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
+}
+
 /// The files for kubeadm's folder of certificates, and an administrator's kubeconfig.
 pub(crate) fn generate(
     plan: &ClusterPlan,
@@ -49,7 +54,7 @@ pub(crate) fn generate(
     };
     let mut files = BTreeMap::new();
     let mut authority = |file: &str, name: &str| {
-        let (mut parameters, key) = (named(name), KeyPair::generate()?);
+        let (mut parameters, key) = (named(name), new_key()?);
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         parameters.key_usages.push(KeyUsagePurpose::KeyCertSign);
         let certificate = parameters.self_signed(&key)?.pem();
@@ -62,13 +67,13 @@ pub(crate) fn generate(
     authority("front-proxy-ca", "front-proxy-ca")?;
     authority("etcd/ca", "etcd-ca")?;
     let (trusted, issuer) = authority("ca", "kubernetes")?;
-    let accounts = KeyPair::generate()?;
+    let accounts = new_key()?;
     files.extend([
         ("sa.key".to_owned(), accounts.serialize_pem()),
         ("sa.pub".to_owned(), accounts.public_key_pem()),
     ]);
 
-    let (mut administrator, key) = (named("drover-admin"), KeyPair::generate()?);
+    let (mut administrator, key) = (named("drover-admin"), new_key()?);
     administrator.distinguished_name.push(DnType::OrganizationName, ADMINISTRATORS);
     administrator.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     administrator.use_authority_key_identifier_extension = true;

@@ -14,7 +14,7 @@ use std::path::Path;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 
 use super::Error;
@@ -137,7 +137,7 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = purposes.to_vec();
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().map_err(failed)?;
+        let key = new_key().map_err(failed)?;
         Ok(Identity {
             authority: self.certificate.clone(),
             certificate: params.signed_by(&key, &self.issuer).map_err(failed)?.pem(),
@@ -156,12 +156,17 @@ fn subject(user: &str, group: Option<&str>) -> DistinguishedName {
     subject
 }
 
+/// The API server dials etcd once for each resource, and etcd 3.4 is very slow on rcgen's default curve, P-384.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
+}
+
 fn persistent_key(state: &Path, name: &'static str) -> Result<KeyPair, Error> {
     let path = state.join(key(name));
     if let Some(pem) = if_present(fs::read_to_string(&path)).map_err(failed("read", &path))? {
         return KeyPair::from_pem(&pem).map_err(|source| Error::ReadKey { path, source });
     }
-    let key = KeyPair::generate().map_err(|source| Error::Issue { name, source })?;
+    let key = new_key().map_err(|source| Error::Issue { name, source })?;
     write_atomically(&path, key.serialize_pem())?;
     Ok(key)
 }
@@ -191,6 +196,18 @@ mod tests {
         let ([first @ .., first_leaf], [second @ .., second_leaf]) = (issue(), issue());
         assert_eq!(first, second);
         assert_ne!(first_leaf, second_leaf);
+    }
+
+    #[test]
+    fn new_keys_are_on_the_fast_curve_and_an_authority_on_another_is_kept() {
+        let state = TempDir::new().unwrap();
+        let older = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap().serialize_pem();
+        fs::create_dir(state.path().join(DIRECTORY)).unwrap();
+        fs::write(state.path().join(key(ETCD_CA)), &older).unwrap();
+
+        let leaf = Pki::issue(state.path()).unwrap().etcd_client.key;
+        assert_eq!(KeyPair::from_pem(&leaf).unwrap().algorithm(), &PKCS_ECDSA_P256_SHA256);
+        assert_eq!(fs::read_to_string(state.path().join(key(ETCD_CA))).unwrap(), older);
     }
 
     #[test]
