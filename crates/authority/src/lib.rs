@@ -84,12 +84,7 @@ impl Port {
         let failed = |cause| Error::Listen(listen, cause);
         let listener = TcpListener::bind(listen).await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
-        let url = match url {
-            Some(url) => url.trim_end_matches('/').to_owned(),
-            None if address.ip().is_unspecified() => return Err(Error::NoUrl(address)),
-            None => format!("https://{address}"),
-        };
-        let host = host_of(&url).ok_or(Error::Url)?;
+        let (url, host) = advertised(address, url.as_deref())?;
         Ok(Self { listener, address, url, host })
     }
 
@@ -104,6 +99,17 @@ impl Port {
         let acceptor = authority.acceptor(names, &self.host)?;
         Ok(Endpoint { listener: self.listener, acceptor, url: self.url, authority: authority.certificate })
     }
+}
+
+/// The URL that the clients of a server at `address` are given, and its host.
+pub fn advertised(address: SocketAddr, url: Option<&str>) -> Result<(String, String), Error> {
+    let url = match url {
+        Some(url) => url.trim_end_matches('/').to_owned(),
+        None if address.ip().is_unspecified() => return Err(Error::NoUrl(address)),
+        None => format!("https://{address}"),
+    };
+    let host = host_of(&url).ok_or(Error::Url)?;
+    Ok((url, host))
 }
 
 fn host_of(url: &str) -> Option<String> {

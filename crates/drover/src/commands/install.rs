@@ -1,6 +1,7 @@
 //! `drover install`: puts drover in an existing cluster, or upgrades it there.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, CommandFactory, ValueEnum};
@@ -120,10 +121,16 @@ impl Arguments {
             anyhow!("the controller would refuse its arguments: {cause}")
         })?;
         let given = parsed.subcommand_matches("controller").context("there is no controller")?;
-        ensure!(
-            !given.contains_id("config_server") || !lacks(Component::Nodes),
-            "the config server needs nodes, which is left out"
-        );
+        for (server, needed, name) in
+            [("config", Component::Nodes, "nodes"), ("install", Component::Sites, "sites")]
+        {
+            let Some(&address) = given.get_one::<SocketAddr>(&format!("{server}_server")) else { continue };
+            ensure!(!lacks(needed), "the {server} server needs {name}, which is left out");
+            let url = given.get_one::<String>(&format!("{server}_server_url"));
+            drover_authority::advertised(address, url.map(String::as_str)).map_err(|cause| {
+                anyhow!("--{server}-server-url: the {server} server could not start: {cause}")
+            })?;
+        }
         given.get_one("gitops_namespace").cloned().context("the namespace of GitOps has no default")
     }
 

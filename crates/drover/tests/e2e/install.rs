@@ -41,6 +41,9 @@ fn bad_arguments_are_refused_before_any_cluster_is_asked() {
         ("install --image a -- --pol 1", "unexpected argument '--pol'"),
         ("install --image a -- --only nodes", "with --without"),
         ("install --image a --without nodes -- --config-server 127.0.0.1:1", "needs nodes"),
+        ("install --image a --without sites,policies -- --install-server 127.0.0.1:1", "needs sites"),
+        ("install --image a -- --install-server 0.0.0.0:1", "so it needs a URL"),
+        ("install --image a -- --config-server 0.0.0.0:1 --config-server-url http://a", "must be https"),
         (
             "install --image a --print --without nodes,machines,gitops,sites,policies,operators",
             "nothing to install",
