@@ -21,11 +21,11 @@ use serde_json::{Value, json};
 
 use self::hub::{Hub, ROLE_FILE};
 use self::image::{DISK_BYTES, SYSTEM};
-use self::kubelet::FirstNode;
+use self::kubelet::{FirstNode, SICK};
 use self::relay::Relay;
 use self::server::SimulatedServer;
 use crate::clusters::AVAILABLE;
-use crate::support::{assert_has, condition, name, names, run, until};
+use crate::support::{assert_has, name, names, run, until};
 
 const WHOLE_DISK: Area = Area { offset: 0, bytes: DISK_BYTES };
 const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl lab";
@@ -81,15 +81,9 @@ fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
     run(Command::new("mkfs.ext4").args(["-q", "-L", "payroll"]).arg(hardware.path("sdb"))).exited(0);
     let old_system = hardware.read("sdb", WHOLE_DISK);
 
-    // Its BMC refuses the ISO.
-    let insert = "/redfish/v1/Managers/1/VirtualMedia/2/Actions/VirtualMedia.InsertMedia";
-    let refusal = (500, String::new(), json!({"error": {"message": "no licence for media"}}));
-    hardware.bmc.server().scripted.insert(insert.to_owned(), refusal);
     let mut cluster = json!({"nodes": [server.node("master")], "proxy": {"httpsProxy": format!("http://{}", proxy.socket)}});
-    hub.add("solo", &site("solo", "host", cluster.clone()));
-    hub.until_it_says("solo", "no licence for media");
-    hardware.bmc.server().scripted.clear();
-    hub.kubectl().patch("-n solo secret/bmc", &json!({"stringData": {"note": "try now"}}));
+    add_with_a_bmc_that_refuses_the_iso(hub, "solo", &cluster, &server);
+    fs::write(hardware.path(SICK), "").unwrap();
 
     // Its disk holds a system.
     hub.until_it_says("solo", "ext4 \"payroll\"");
@@ -100,10 +94,10 @@ fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
     assert_has(&hub.cluster.drover(&format!("approve {agent}")).exited(0).stdout, "payroll");
 
     // It loses power in mid-write, and needs no second approval.
-    server.until_it_says("writing /dev/sdb: 60%");
+    server.until_it_reports("writing /dev/sdb: 60%");
     server.cut_power();
     assert!(!hardware.is_bootable());
-    server.until_it_says("writing /dev/sdb: 60%");
+    server.until_it_reports("writing /dev/sdb: 60%");
 
     // The hub dies in mid-download. The server then boots the ISO again by mistake.
     server.panel().prefers_old_iso = true;
@@ -118,6 +112,7 @@ fn one_node(hub: &Hub, is_repaired: &mpsc::Receiver<()>) {
     // The hub dies while kubeadm runs.
     server.until_it_says("running kubeadm init");
     hub.restart();
+    heal_the_node_that_is_waited_for(hub, "solo", &server);
     until_compliant(hub, "solo", &[&server]);
     assert_eq!(
         (&server.panel().boots[..], &*server.kubeadm_calls()),
@@ -148,11 +143,11 @@ fn three_nodes(hub: &Hub, repaired: mpsc::Sender<()>) {
         [21, 22, 23].map(|number| SimulatedServer::new(&format!("trio-{number}"), number, &first_node));
     let nodes = servers.each_ref().map(|server| server.node("master"));
     let mut cluster = json!({"nodes": nodes, "apiVIP": claim_address(20), "ingressVIP": "198.51.100.29", "holdInstallation": true});
-    let start = hub.kubectl().revision();
 
     // One server is too small, and then the installation is on hold.
     servers[2].panel().cpus = 1;
-    hub.add("trio", &site("trio", "host", cluster.clone()));
+    add_with_a_bmc_that_refuses_the_iso(hub, "trio", &cluster, &servers[0]);
+    fs::write(servers[2].hardware.path(SICK), "").unwrap();
     hub.until_it_says("trio", "needs 2 CPUs, and it has 1");
     servers[2].panel().cpus = 2;
     servers[2].cut_power();
@@ -177,16 +172,13 @@ fn three_nodes(hub: &Hub, repaired: mpsc::Sender<()>) {
 
     // kubeadm fails once in starting the cluster and once in joining it, and the hub dies between two joins.
     servers[..2].iter().for_each(SimulatedServer::break_kubeadm);
+    hub.until_it_says("trio", "an injected failure, with the token ***");
     servers[0].until_it_says("started the cluster");
     servers[1].until_it_says("joined the cluster");
     hub.restart();
+    heal_the_node_that_is_waited_for(hub, "trio", &servers[2]);
     until_compliant(hub, "trio", &servers.each_ref());
     assert_eq!(servers.each_ref().map(SimulatedServer::kubeadm_calls), ["init init", "join join", "join"]);
-    let changes =
-        hub.kubectl().changes_since(start, "extensions.hive.openshift.io/v1beta1/agentclusterinstalls");
-    let told: String =
-        changes.iter().map(|change| condition(&change.object, "Completed").to_string()).collect();
-    assert_has(&told, "an injected failure, with the token ***");
 
     // One commit and one approval remove it, and its servers run on.
     let writes = servers.each_ref().map(|server| server.hardware.bmc.writes());
@@ -201,6 +193,23 @@ fn three_nodes(hub: &Hub, repaired: mpsc::Sender<()>) {
     assert_eq!(servers.each_ref().map(|server| server.hardware.bmc.writes()), writes);
     assert!(servers.iter().all(|server| server.hardware.bmc.server().is_on));
     assert_eq!(in_cluster(&servers[0], "nodes").len(), 3);
+}
+
+fn add_with_a_bmc_that_refuses_the_iso(hub: &Hub, name: &str, cluster: &Value, server: &SimulatedServer) {
+    let insert = "/redfish/v1/Managers/1/VirtualMedia/2/Actions/VirtualMedia.InsertMedia";
+    let refusal = (500, String::new(), json!({"error": {"message": "no licence for media"}}));
+    server.hardware.bmc.server().scripted.insert(insert.to_owned(), refusal);
+    hub.add(name, &site(name, "host", cluster.clone()));
+    hub.until_it_says(name, "no licence for media");
+    server.hardware.bmc.server().scripted.clear();
+    hub.kubectl().patch(&format!("-n {name} secret/bmc"), &json!({"stringData": {"note": "try now"}}));
+}
+
+fn heal_the_node_that_is_waited_for(hub: &Hub, site: &str, server: &SimulatedServer) {
+    let stage = || hub.kubectl().get(&format!("-n {site} {}", server.agent()))["status"].take();
+    until(stage, |status| status.to_string().contains("its node is not ready"));
+    assert_ne!(hub.kubectl().get(&format!("-n {site} clusterdeployment/{site}"))["spec"]["installed"], true);
+    fs::remove_file(server.hardware.path(SICK)).unwrap();
 }
 
 fn in_cluster(first: &SimulatedServer, what: &str) -> Vec<Value> {

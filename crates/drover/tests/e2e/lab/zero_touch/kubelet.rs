@@ -18,6 +18,9 @@ use crate::support::{Finished, Running, run};
 
 const KUBECONFIG: &str = "etc/kubernetes/kubelet.conf";
 
+/// While a server has this file, its node does not become ready.
+pub const SICK: &str = "kubelet.fails";
+
 const MANAGER_CHANGES: &str =
     "secure-port=0 leader-elect=false controllers=serviceaccount-token-controller,node-ipam-controller";
 
@@ -82,7 +85,7 @@ impl SimulatedKubelet {
                 &mut hardware.drover("network", &self.root),
                 self.root.join("network.log"),
             ));
-        } else if has("etc/cni/net.d/50-drover.conflist") && !self.is_ready {
+        } else if has("etc/cni/net.d/50-drover.conflist") && !self.is_ready && !hardware.path(SICK).exists() {
             let status = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}).to_string();
             // kubectl first reads the status, which a node may not.
             let admin = hardware.first_node.get().unwrap().join("etc/kubernetes/admin.conf");

@@ -127,8 +127,18 @@ impl SimulatedServer {
 
     #[track_caller]
     pub fn until_it_says(&self, text: &str) -> String {
-        let console = || self.panel().system.as_ref().map(|system| system.host.output()).unwrap_or_default();
-        until(console, |said| said.contains(text))
+        until(|| self.console(), |said| said.contains(text))
+    }
+
+    /// Only its own words count, since the hub may repeat what it said before a restart.
+    #[track_caller]
+    pub fn until_it_reports(&self, text: &str) {
+        let is_own = |line: &str| line.contains(text) && !line.contains("the hub says");
+        until(|| self.console(), |said| said.lines().any(is_own));
+    }
+
+    fn console(&self) -> String {
+        self.panel().system.as_ref().map(|system| system.host.output()).unwrap_or_default()
     }
 }
 
