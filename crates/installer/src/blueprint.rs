@@ -36,7 +36,7 @@ impl Blueprint {
         maps: &[ConfigMap],
         first_boot: FirstBoot,
     ) -> Result<Self, Vec<String>> {
-        let mut faults = [unsupported::in_site(site), access::in_site(site)].concat();
+        let mut faults = own_faults(site);
         let needed = &site.install.spec.provision_requirements;
         let control_planes = usize::try_from(needed.control_plane_agents).unwrap_or_default();
         if ![1, 3, 4, 5].contains(&control_planes) {
@@ -106,6 +106,11 @@ impl Blueprint {
             }
         }
     }
+}
+
+/// Those that show without its ClusterImageSet and its extra manifests.
+pub(crate) fn own_faults(site: &Site) -> Vec<String> {
+    [unsupported::in_site(site), access::in_site(site)].concat()
 }
 
 /// What this image cannot do for the site.

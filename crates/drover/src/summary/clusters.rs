@@ -101,7 +101,11 @@ fn joined(verdicts: impl Iterator<Item = (Health, String)>) -> Verdict {
     let (mut worst, mut causes) = (Health::Healthy, Vec::<String>::new());
     for (health, cause) in verdicts {
         worst = worst.max(health);
-        if !cause.is_empty() && !causes.iter().any(|known| known.contains(&cause)) {
+        // Each kind puts its own summary before the words of a condition that they share.
+        let words = cause.split_once(": ").map_or(&*cause, |(_, words)| words);
+        if !cause.is_empty()
+            && !causes.iter().any(|known| known.contains(&cause) || known.ends_with(&format!(": {words}")))
+        {
             causes.push(cause);
         }
     }

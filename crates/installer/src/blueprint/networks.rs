@@ -152,13 +152,14 @@ fn ranges<'a>(
     faults: &mut Vec<String>,
 ) -> Vec<IpNet> {
     let parse = |text: &str| {
-        let range =
-            text.parse().ok().filter(|range: &IpNet| range.trunc() == *range && range.prefix_len() > 0);
-        if range.is_none() {
-            faults
-                .push(format!("spec.networking.{field}: `{}` is not a range of addresses", printable(text)));
-        }
-        range
+        let range = text.parse().ok().filter(|range: &IpNet| range.prefix_len() > 0);
+        let fault = match range {
+            None => "is not a range of addresses".to_owned(),
+            Some(range) if range.trunc() != range => format!("has host bits; its range is {}", range.trunc()),
+            Some(range) => return Some(range),
+        };
+        faults.push(format!("spec.networking.{field}: `{}` {fault}", printable(text)));
+        range.as_ref().map(IpNet::trunc)
     };
     written.into_iter().filter_map(parse).collect()
 }

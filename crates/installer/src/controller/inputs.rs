@@ -42,6 +42,14 @@ fn refused(faults: Vec<String>) -> Stop {
 }
 
 impl Pass<'_> {
+    /// A missing object must not hide a refusal, which would then come only after it was made.
+    fn with_own_faults(&self, stop: Stop) -> Stop {
+        match (stop, blueprint::own_faults(&self.site)) {
+            (Stop::Lacking(lack), faults) if !faults.is_empty() => refused([faults, vec![lack]].concat()),
+            (stop, _) => stop,
+        }
+    }
+
     /// The site's ClusterImageSet, unless its name alone shows that it is no host image.
     pub(super) fn image_set(&self) -> Result<Arc<ClusterImageSet>, Stop> {
         let name = self.site.install.spec.image_set_ref.as_ref().map_or("", |named| &named.name);
@@ -56,7 +64,8 @@ impl Pass<'_> {
 
     /// `begun` is the source and the image that the installation has started with.
     pub(super) async fn inputs(&mut self, begun: Option<(&str, &HostImage)>) -> Result<Inputs, Stop> {
-        let (image_set, site) = (self.image_set()?, self.site.clone());
+        let (image_set, site) =
+            (self.image_set().map_err(|stop| self.with_own_faults(stop))?, self.site.clone());
         let Some(first) = site.infra_envs.first() else {
             return Err(Stop::Lacking("no InfraEnv in its namespace names its ClusterDeployment".to_owned()));
         };
@@ -65,7 +74,7 @@ impl Pass<'_> {
             spec.manifests_config_map_ref.iter().filter(|_| spec.manifests_config_map_refs.is_empty());
         let mut maps = Vec::new();
         for named in spec.manifests_config_map_refs.iter().chain(single) {
-            maps.push(self.read::<ConfigMap>(&named.name).await?);
+            maps.push(self.read::<ConfigMap>(&named.name).await.map_err(|stop| self.with_own_faults(stop))?);
         }
         let (mut faults, mut networks) = (Vec::new(), Vec::new());
         for infra_env in &site.infra_envs {

@@ -73,12 +73,19 @@ pub(crate) fn agent(scene: &Scene<'_>, agent: &Value) -> Reading {
 }
 
 pub(crate) fn boot_image(scene: &Scene<'_>, environment: &Value) -> Reading {
-    scene.verdict(environment)
+    // The installer words each missing object so.
+    let lacks_object = condition(environment, "ImageCreated", "False")
+        .is_some_and(|own| text(&own["message"]).starts_with("there is no "));
+    let advice = if lacks_object { "Create it, or correct its name in the site." } else { "" };
+    scene.verdict(environment).or_look(advice, |_| {})
 }
 
 pub(crate) fn host(scene: &Scene<'_>, host: &Value) -> Reading {
     let advice = match text(&host["status"]["errorType"]) {
         "" => "",
+        _ if text(&host["status"]["errorMessage"]).starts_with("the BMC's Secret ") => {
+            "Give the host's namespace that Secret, with the keys username and password."
+        }
         "registration error" | "provisioned registration error" | "power management error" => {
             "Check the BMC's address and certificate, and the credentials in its Secret."
         }

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use serde_json::json;
 
 use super::{MockSilence, instance, namespace, secret};
-use crate::support::{Fleet, assert_has};
+use crate::support::{Fleet, assert_has, until};
 
 #[test]
 fn a_rehearsal_names_a_refusal_with_no_credential_and_accepts_a_sound_site_without_its_image() {
@@ -31,9 +31,22 @@ fn a_rehearsal_names_a_refusal_with_no_credential_and_accepts_a_sound_site_witho
     assert_has(&fleet.drover("why aci/wide -n wide").stdout, "Correct the site in git");
 
     hub.until_condition("-n sound aci/sound", "Completed", "False", "there is no pull secret pull");
+    until(
+        || fleet.drover("why aci/sound -n sound").stdout,
+        |said| said.contains("Create it") && said.contains("that Secret"),
+    );
     hub.create(&[secret("sound", "pull", json!({".dockerconfigjson": r#"{"auths": {}}"#}))]);
     hub.until_condition("-n sound aci/sound", "Completed", "False", "its settings are accepted");
     hub.until_condition("-n sound aci/sound", "SpecSynced", "True", "");
     // It has no BMC's Secret, which is a fault of its host and not of its cluster.
-    assert_has(&fleet.drover("status").stdout, "2 clusters (1 not ready yet)");
+    let status =
+        until(|| fleet.drover("status").stdout, |said| said.contains("2 clusters (1 not ready yet)"));
+    assert_eq!(status.matches("must have a prefix").count(), 1, "{status}");
+
+    let mut site = instance("lost", &["lost"], &bmc.bmc());
+    site["spec"]["clusterImageSetNameRef"] = "misspelt".into();
+    site["spec"]["installConfigOverrides"] = r#"{"fips": true}"#.into();
+    hub.create(&[namespace("lost"), site]);
+    let refusal = hub.until_condition("-n lost aci/lost", "SpecSynced", "False", "`fips`");
+    assert_has(&refusal, "there is no ClusterImageSet misspelt");
 }
