@@ -64,7 +64,8 @@ start_registry() {
 
 # The daemon is an ordinary user's, who is shown its files under /run since the checkout may be private.
 start_libvirt() {
-  local loader=''
+  # A BIOS boots only its first disk.
+  local loader='' other_disk=vdc
   mkdir -p "$rack"/{pool,.config/libvirt} /run/{rack,qemu}
   mount --bind "$rack" /run/rack
   mount --bind "$TOOLS/qemu" /run/qemu
@@ -75,7 +76,9 @@ start_libvirt() {
   HOME=/run/rack XDG_RUNTIME_DIR=/run/rack PATH=/run/qemu/usr/bin:/usr/sbin:/usr/bin \
     setpriv --reuid nobody --regid nogroup --clear-groups libvirtd &>"$SCRATCH/libvirtd.log" &
   eventually virsh pool-create-as default dir --target /run/rack/pool
+  # shellcheck disable=SC2034 # `fill` reads them.
   if [[ $FIRMWARE == UEFI ]]; then
+    other_disk=vda
     loader="<loader readonly='yes' type='pflash'>/usr/share/OVMF/OVMF_CODE.fd</loader>"
   fi
   fill lab/ztp.d/server.xml >"$SCRATCH/server.xml"

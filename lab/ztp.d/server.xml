@@ -18,11 +18,11 @@
   </cpu>
   <devices>
     <emulator>/run/qemu/usr/bin/qemu-system-x86_64</emulator>
-    <!-- It comes first, so only the site's hint keeps the install away from it. -->
+    <!-- With UEFI it comes first, so only the site's hint keeps the install away from it. -->
     <disk type="file" device="disk">
       <driver type="raw"/>
       <source file="/run/rack/other.raw"/>
-      <target dev="vda" bus="virtio"/>
+      <target dev="@other_disk@" bus="virtio"/>
       <serial>other</serial>
     </disk>
     <disk type="file" device="disk">
