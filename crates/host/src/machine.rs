@@ -160,8 +160,10 @@ impl Machine {
     }
 }
 
+/// containerd makes an empty directory in place of a missing file that a pod mounts, so that goes too.
 fn remove_file(place: &Path) -> io::Result<bool> {
     match fs::remove_file(place) {
+        Err(error) if error.kind() == ErrorKind::IsADirectory => fs::remove_dir(place).map(|()| true),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
         outcome => outcome.map(|()| true),
     }

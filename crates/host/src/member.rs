@@ -139,6 +139,14 @@ impl Node<'_> {
     /// Removes what kubeadm can make again, and may have left half written.
     fn clear_leftovers(&self) -> Result<Attempt, Error> {
         let (machine, is_joining) = (self.machine, self.way == Way::Join);
+        // For these pods, the kubelet makes an empty kubeconfig where one is missing, at which kubeadm stops.
+        for name in ["kube-controller-manager", "kube-scheduler"] {
+            machine.remove(&format!("/etc/kubernetes/manifests/{name}.yaml"))?;
+        }
+        // It takes a while to notice. kubeadm starts it again, but in joining only once etcd has a quorum.
+        if !is_joining {
+            machine.manage(&["systemctl", "stop", "kubelet.service"])?;
+        }
         // A member of etcd that has started may be needed for the quorum, and it needs its certificates.
         if !(is_joining && machine.has(ETCD_DATA)) {
             for name in CERTIFICATES {

@@ -105,8 +105,12 @@ fn a_failed_start_is_resumed_and_a_finished_one_is_not_repeated() {
     let (half_written, kept) =
         ("/etc/kubernetes/pki/apiserver.crt", ["/var/lib/etcd/member/wal", "/var/lib/kubelet/config.json"]);
     kept.iter().chain([&half_written]).for_each(|path| host.file(path, ""));
+    let (pod, mount) = ("/etc/kubernetes/manifests/kube-scheduler.yaml", "/etc/kubernetes/scheduler.conf");
+    host.file(pod, "");
+    std::fs::create_dir(host.locate(mount).unwrap()).unwrap();
     host.stand_in("kubectl", "exit 1");
     try_to(Way::Init, &host, &membership).unwrap_err();
+    assert!(!host.has(pod) && !host.has(mount));
     assert_eq!(programs(&host), ["kubeadm init", "kubeadm init", "drover install", "kubectl apply"]);
     assert!(!host.has(half_written) && kept.iter().all(|path| host.has(path)));
     assert!(host.value(CONFIG_FILE).contains("DirAvailable--var-lib-etcd"));
